@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO_OUT ?= results/quickstart
+
+.PHONY: demo test test-system lint types docs
+
+.venv/run: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev: .venv/run
+	$(BIN)/pip install --quiet --editable '.[all,dev]'
+	touch $@
+
+demo: .venv/run
+	$(BIN)/sweep run configs/quickstart.toml --out $(DEMO_OUT)
+
+test: .venv/dev
+	$(BIN)/pytest -m 'not system' -n 2
+
+test-system: .venv/dev
+	$(BIN)/pytest -m system
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+
+types: .venv/dev
+	$(BIN)/mypy
+
+docs: .venv/run
+	$(BIN)/python -m sweep.study.reference > docs/settings.md

@@ -1,0 +1,1 @@
+"""Dask clients from a description of a cluster."""

@@ -1,0 +1,1 @@
+"""Model observers, displays and the visual system, as functions on arrays."""

@@ -1,0 +1,1 @@
+"""Parameter sweeps of model observers: a study in, a table out."""

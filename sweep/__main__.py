@@ -1,0 +1,5 @@
+"""Run the `sweep` command as `python -m sweep`."""
+
+from sweep.cli import main
+
+main()

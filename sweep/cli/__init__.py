@@ -1,0 +1,25 @@
+"""The `sweep` command. Each subcommand imports its heavy libraries only when it runs."""
+
+import sys
+
+import typer
+
+from sweep.errors import InputError
+
+app = typer.Typer(
+    help="Sweep model observers over acquisition, display and viewing settings.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def main() -> None:
+    """Run the command; bad input ends it with one message and status 2."""
+    try:
+        app(prog_name="sweep")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Zarr stores of cases: their layout, reading, checking and writing."""

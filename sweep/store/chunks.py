@@ -1,0 +1,70 @@
+"""The files behind a store's cases: which are missing, and whether any has changed."""
+
+import dataclasses
+import hashlib
+import itertools
+import math
+from typing import Any
+
+import fsspec
+import numpy as np
+import zarr
+
+from observers.settings import Array
+from sweep.errors import StoreError
+from sweep.store.layout import Cases
+from sweep.store.reading import open_array
+
+_STAMPS = ("size", "mtime", "created", "ETag", "LastModified", "etag", "generation")
+_MISSING = (
+    "would be read as zeros; restore it, or set images.allow_missing_chunks = true if those "
+    "pixels really are empty"
+)
+
+Listing = dict[str, list[str]]
+
+
+def list_files(location: str, name: str) -> Listing:
+    """Map each file of an array to its size and modification stamps."""
+    filesystem, root = fsspec.core.url_to_fs(f"{location}/{name}")
+    filesystem.invalidate_cache()
+    found: dict[str, dict[str, Any]] = filesystem.find(root, detail=True)
+    return {
+        path.removeprefix(f"{root}/"): [str(info[key]) for key in _STAMPS if key in info]
+        for path, info in found.items()
+    }
+
+
+def fingerprint(listings: dict[str, Listing]) -> str:
+    """Return a hash that changes when any listed file is written, added or removed."""
+    files = [(name, sorted(listing.items())) for name, listing in sorted(listings.items())]
+    return hashlib.sha256(repr(files).encode()).hexdigest()[:32]
+
+
+def refuse_missing_files(cases: Cases, listing: Listing) -> None:
+    """Refuse an array that lacks a chunk or shard, which Zarr would silently fill in."""
+    array = open_array(cases)
+    sizes = zip(array.shape, array.shards or array.chunks, strict=True)
+    for place in itertools.product(*(range(math.ceil(n / size)) for n, size in sizes)):
+        if (key := array.metadata.encode_chunk_key(place)) not in listing:
+            raise StoreError(
+                f"store {cases.location}: chunk {cases.name}/{key} is missing and {_MISSING}"
+            )
+
+
+def refuse_holes_in_shards(cases: Cases, indices: range, block: Array) -> None:
+    """Refuse a block with a chunk missing inside a shard, which no listing shows.
+
+    Such pixels, and no others, change when the array is read with another fill value.
+    """
+    array = open_array(cases)
+    if array.shards is None or not (block == array.fill_value).any():
+        return
+    metadata = dataclasses.replace(array.metadata, fill_value=0 if array.fill_value else 1)
+    refilled = zarr.Array(zarr.AsyncArray(metadata, array.store_path))
+    again = np.asarray(refilled[indices.start : indices.stop]).reshape(block.shape)
+    if (differs := (again != block).any(axis=(1, 2, 3))).any():
+        raise StoreError(
+            f"store {cases.location}: a chunk of '{cases.name}' case "
+            f"{indices[differs.argmax()]} is missing from its shard and {_MISSING}"
+        )
