@@ -1,9 +1,12 @@
 """The `sweep` command. Each subcommand imports its heavy libraries only when it runs."""
 
+import importlib
+import pkgutil
 import sys
 
 import typer
 
+from sweep.cli import commands
 from sweep.errors import InputError
 
 app = typer.Typer(
@@ -14,6 +17,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+for module in pkgutil.iter_modules(commands.__path__):
+    app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").app)
+
+
+@app.callback()
+def _group() -> None:
+    """Make every command a subcommand, however few there are."""
 
 
 def main() -> None:

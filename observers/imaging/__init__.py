@@ -1,0 +1,1 @@
+"""What is on the detector: backgrounds, signals, blur and noise."""

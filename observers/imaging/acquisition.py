@@ -1,0 +1,88 @@
+"""Blur and added noise."""
+
+import numpy as np
+import scipy
+from pydantic import Field
+
+from observers.draws import Draws
+from observers.geometry import Sampling
+from observers.settings import Array, SettingError, Settings, Shape
+
+
+class Acquisition(Settings):
+    """What the imaging system does to a case: first blur, then noise."""
+
+    noise_level: float = Field(
+        default=0.0, ge=0, le=1e12, description="SD of the added noise, in pixel values."
+    )
+    noise_blur_mm: float = Field(
+        default=0.0, ge=0, description="SD of the Gaussian that smooths the noise; 0 is white."
+    )
+    noise_blur_slices: float = Field(default=0.0, ge=0, description="The same, across slices.")
+    blur_mm: float = Field(default=0.0, ge=0, description="SD of a Gaussian blur in the plane.")
+
+    def unread(self, shape: Shape) -> dict[str, str]:
+        """The noise's spectrum needs some noise, and its depth needs slices."""
+        if not self.noise_level:
+            fix = "there is no noise to smooth; set acquisition.noise_level"
+            return {"noise_blur_mm": fix, "noise_blur_slices": fix}
+        return {"noise_blur_slices": "the images are 2-D"} if shape[0] == 1 else {}
+
+    def check(self, sampling: Sampling) -> None:
+        """Refuse lengths that these images cannot take."""
+        if self._pixels("blur_mm", sampling) > max(sampling.shape[1:]):
+            raise SettingError("acquisition.blur_mm", "is wider than the images; lower it")
+        self._pixels("noise_blur_mm", sampling)
+
+    def _pixels(self, key: str, sampling: Sampling) -> float:
+        length: float = getattr(self, key)
+        return length and length / sampling.pixel(f"acquisition.{key}")
+
+    def blur(self, stacks: Array, sampling: Sampling) -> Array:
+        """Blur (..., row, col) in the plane, with reflected edges."""
+        if not self.blur_mm:
+            return stacks
+        sd = self._pixels("blur_mm", sampling)
+        return scipy.ndimage.gaussian_filter(
+            stacks, sd, axes=(-2, -1), mode="reflect", output=np.float64
+        )
+
+    def _noise_gain(self, sampling: Sampling) -> Array:
+        sd = self._pixels("noise_blur_mm", sampling)
+        z, y, x = np.ix_(*map(np.fft.fftfreq, sampling.shape))
+        gain = np.exp(-2 * np.pi**2 * ((self.noise_blur_slices * z) ** 2 + sd**2 * (y**2 + x**2)))
+        return gain / np.sqrt(np.mean(gain**2))
+
+    def smooth_noise(self, white: Array, sampling: Sampling) -> Array:
+        """Give white (case, slice, row, col) noise its spectrum, periodically, at the same SD."""
+        if not (self.noise_blur_mm or self.noise_blur_slices):
+            return white
+        gain = self._noise_gain(sampling)[..., : sampling.shape[2] // 2 + 1]
+        spectrum = scipy.fft.rfftn(white.astype(np.float64), axes=(1, 2, 3))
+        return scipy.fft.irfftn(spectrum * gain, sampling.shape, axes=(1, 2, 3))
+
+    def apply(self, stacks: Array, sampling: Sampling, draws: Draws) -> Array:
+        """Blur (case, slice, row, col) and add each case's own noise."""
+        stacks = self.blur(np.asarray(stacks, np.float64), sampling)
+        if not self.noise_level:
+            return stacks
+        noise = self.smooth_noise(white_noise(draws, sampling.shape), sampling)
+        return stacks + np.float64(self.noise_level) * noise
+
+    def noise_power(self, background_power: Array, sampling: Sampling) -> Array:
+        """Return the 3-D FFT power after this stage, taking the blur as periodic."""
+        impulse = np.zeros(sampling.shape[1:])
+        impulse[0, 0] = 1
+        sd = self._pixels("blur_mm", sampling)
+        transfer = np.abs(scipy.fft.fft2(scipy.ndimage.gaussian_filter(impulse, sd, mode="wrap")))
+        return background_power * transfer**2 + (self.noise_level * self._noise_gain(sampling)) ** 2
+
+
+def white_noise(draws: Draws, shape: Shape) -> Array:
+    """Return the white noise behind each case's added noise, the same at every point."""
+    return draws.normal("added noise", shape)
+
+
+def remove_mean(stacks: Array, level: float = 0.0) -> Array:
+    """Replace each (slice, row, col) case's own mean with `level`."""
+    return stacks + (level - stacks.mean(axis=(1, 2, 3), keepdims=True))

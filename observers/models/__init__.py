@@ -1,0 +1,1 @@
+"""Observers and their channels."""

@@ -1,0 +1,204 @@
+"""Hotelling observers on channels: single-slice, multi-slice, volumetric and filtered."""
+
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import scipy
+from pydantic import Field
+
+from observers.geometry import central_run
+from observers.models.channels import AnyChannels, LaguerreGauss, OwnChannels, laguerre_gauss
+from observers.models.observer import Need, Observer, Scene, SliceRun, hotelling
+from observers.models.templates import Templates, orthonormal
+from observers.settings import Array, SettingError, Shape
+
+DEFAULT_SLICES = 9
+
+
+class Channelized(Observer):
+    """An observer with channels, which may be noisy."""
+
+    fit_keys: ClassVar[tuple[str, ...]] = ("internal_noise", "channel_noise")
+
+    channels: AnyChannels = Field(default_factory=LaguerreGauss, description="The channel set.")
+    channel_noise: float = Field(
+        default=0.0,
+        ge=0,
+        le=1e9,
+        description="Adds this times each channel's own variance to that channel.",
+    )
+
+    @property
+    def noisy_channels(self) -> bool:
+        """Return whether any noise is added to the channels."""
+        return self.channel_noise > 0
+
+    def for_shape(self, shape: Shape) -> Self:
+        """Refuse channels that do not fit the images."""
+        self.check_channels(shape)
+        return super().for_shape(shape)
+
+    def check_channels(self, shape: Shape) -> None:
+        """Refuse channels that do not fit a slice."""
+        self.channels.check(*shape[1:])
+
+    def feature_shape(self, shape: Shape) -> tuple[int, int]:
+        """Return one output for each channel."""
+        return (1, self.channels.size)
+
+    def channel_variance(self, variance: Array, templates: Templates) -> Array:
+        """Return noise in proportion to each channel's variance (Diaz's Eq. 5 and 8)."""
+        return self.channel_noise * variance
+
+
+class CHO(Channelized):
+    """The channelized Hotelling observer. On a stack it reads the central slice."""
+
+    kind: str = "cho"
+
+    def templates(self, scene: Scene) -> Templates:
+        """Return the channels, on the central slice."""
+        return orthonormal(self.channels.planes(*scene.shape[1:]), central_run(scene.shape[0], 1))
+
+
+class MultiSliceCHO(Channelized, SliceRun):
+    """Platiša's multi-slice observers, which apply the channels to each slice of a run."""
+
+    fit_keys: ClassVar[tuple[str, ...]] = (*Channelized.fit_keys, "variant")
+
+    kind: str = "mscho"
+    variant: Literal["a", "b", "c"] = Field(
+        default="b",
+        description="a: a CHO for each slice, then Hotelling across slices. b: the central "
+        "slice's CHO on every slice, then the same. c: one Hotelling stage on all outputs.",
+    )
+    slices: int | None = Field(
+        default=None,
+        ge=1,
+        description="An odd run about the central slice. Unset, 9, or as many as fit.",
+    )
+
+    def for_shape(self, shape: Shape) -> Self:
+        """Choose the default run."""
+        if self.slices is not None:
+            return super().for_shape(shape)
+        slices = min(DEFAULT_SLICES, shape[0] - 1 + shape[0] % 2)
+        return self.model_copy(update={"slices": slices}).for_shape(shape)
+
+    def unread(self, shape: Shape) -> dict[str, str]:
+        """On one slice the variants are all the CHO."""
+        single = len(self.run(shape)) == 1
+        return {"variant": "the variants agree on one slice; read several"} if single else {}
+
+    def templates(self, scene: Scene) -> Templates:
+        """Return the channels, on each slice of the run."""
+        return orthonormal(self.channels.planes(*scene.shape[1:]), self.run(scene.shape))
+
+    def feature_shape(self, shape: Shape) -> tuple[int, int]:
+        """Return an output for each slice and channel."""
+        return (len(self.run(shape)), self.channels.size)
+
+    def fitted_size(self, shape: Shape) -> int:
+        """Variants a and b invert channels and slices apart."""
+        slices, channels = self.feature_shape(shape)
+        return slices * channels if self.variant == "c" else max(slices, channels)
+
+    def fit(self, difference: Array, covariance: Array) -> Array:
+        """Return the product of the two stages' weights."""
+        if self.variant == "c":
+            return super().fit(difference, covariance)
+        folds, slices, channels = difference.shape
+        blocks = covariance.reshape(folds, slices, channels, slices, channels)
+        if self.variant == "a":
+            first = hotelling(difference, np.einsum("fscsd->fscd", blocks))
+        else:
+            centre = slices // 2
+            central = hotelling(difference[:, centre], blocks[:, centre, :, centre])
+            first = np.broadcast_to(central[:, None], difference.shape)
+        across = np.einsum("fsct,fsc->fst", np.einsum("fsctd,ftd->fsct", blocks, first), first)
+        return first * hotelling((first * difference).sum(axis=2), across)[..., None]
+
+
+class VolumetricCHO(Channelized, SliceRun):
+    """One Hotelling stage on 3-D channels: each channel times each of a few Laguerre-Gauss
+    profiles across the slices, or your own 3-D array as it is."""
+
+    kind: str = "vcho"
+    depth_count: int = Field(default=3, ge=1, le=20, description="Profiles across the slices.")
+    depth_slices: float = Field(default=5.0, ge=0.1, le=1e6, description="Their width.")
+
+    def _own_volumes(self) -> Array | None:
+        own = isinstance(self.channels, OwnChannels) and self.channels.array.values.ndim == 4
+        return self.channels.array.values if own else None  # type: ignore[attr-defined]
+
+    def check_channels(self, shape: Shape) -> None:
+        """Refuse 3-D channels of another shape than a case."""
+        volumes = self._own_volumes()
+        if volumes is None:
+            super().check_channels(shape)
+        elif volumes.shape[1:] != shape:
+            raise SettingError(
+                "channels.array", f"has shape {volumes.shape}, but a case has shape {shape}"
+            )
+
+    def unread(self, shape: Shape) -> dict[str, str]:
+        """Profiles across the slices need slices, and channels that have none of their own."""
+        if len(self.run(shape)) > 1 and self._own_volumes() is None:
+            return {}
+        return dict.fromkeys(("depth_count", "depth_slices"), "it needs 2-D channels and a stack")
+
+    def feature_shape(self, shape: Shape) -> tuple[int, int]:
+        """Return an output for each channel and profile."""
+        return (1, self.channels.size * (1 if self.unread(shape) else self.depth_count))
+
+    def templates(self, scene: Scene) -> Templates:
+        """Return the 3-D channels, on the run."""
+        run = self.run(scene.shape)
+        if (volumes := self._own_volumes()) is not None:
+            return orthonormal(volumes[:, run], run)
+        depth = np.array(run) - scene.shape[0] // 2
+        profiles = laguerre_gauss(depth**2.0, self.depth_slices, self.depth_count)
+        planes = self.channels.planes(*scene.shape[1:])
+        volumes = np.einsum("ds,crx->dcsrx", profiles if len(run) > 1 else np.ones((1, 1)), planes)
+        return orthonormal(volumes.reshape(-1, *volumes.shape[2:]), run)
+
+
+class FCO(Channelized, SliceRun):
+    """Diaz's filtered channel observer: a CHO whose channels are the signal, filtered by each
+    channel's power spectrum (his Eq. 19). On a stack each slice of the signal is filtered."""
+
+    fit_keys: ClassVar[tuple[str, ...]] = (*Channelized.fit_keys, "filter_noise")
+
+    kind: str = "fco"
+    filter_noise: float = Field(
+        default=0.0,
+        ge=0,
+        le=1e12,
+        description="SD of white noise on every filter response (Diaz's Eq. 21), in the units "
+        "of the observer's input.",
+    )
+
+    @property
+    def needs(self) -> frozenset[Need]:
+        """The channels are made from the signal."""
+        return frozenset({"signal"})
+
+    @property
+    def noisy_channels(self) -> bool:
+        """Return whether any noise is added to the channels."""
+        return self.channel_noise > 0 or self.filter_noise > 0
+
+    def templates(self, scene: Scene) -> Templates:
+        """Return |c|^2 s for each channel c."""
+        run, plane = self.run(scene.shape), scene.shape[1:]
+        signal = scene.known_signal()[run]
+        power = np.abs(scipy.fft.rfft2(self.channels.planes(*plane))) ** 2
+        filtered = scipy.fft.irfft2(power[:, None] * scipy.fft.rfft2(signal), plane)
+        # The sum of squares of c * s, by Parseval's relation.
+        return orthonormal(filtered, run, np.einsum("csrx,srx->c", filtered, signal))
+
+    def channel_variance(self, variance: Array, templates: Templates) -> Array:
+        """Add the filter responses' noise to the channels' own."""
+        assert templates.noise_variance is not None
+        own = super().channel_variance(variance, templates)
+        return own + self.filter_noise**2 * templates.noise_variance

@@ -1,0 +1,211 @@
+"""Channel sets: real (channel, row, col) arrays, centred at (n - 1) / 2."""
+
+import itertools
+from abc import abstractmethod
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import scipy
+from pydantic import (
+    Field,
+    PlainValidator,
+    PositiveFloat,
+    SerializeAsAny,
+    ValidationInfo,
+    model_validator,
+)
+
+from observers.geometry import centring_ramp, plane_frequencies, plane_offsets
+from observers.registry import Registry
+from observers.settings import Array, ArrayData, SettingError, Settings
+
+
+class Channels(Settings):
+    """A family of channels."""
+
+    kind: str = Field(description="The family.")
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """Return the number of channels."""
+
+    @abstractmethod
+    def planes(self, rows: int, cols: int) -> Array:
+        """Return the channels, (channel, row, col), for images of this size."""
+
+    def check(self, rows: int, cols: int) -> None:
+        """Refuse, cheaply, a size of image that the channels do not fit."""
+
+
+def from_frequency(responses: Array, rows: int, cols: int) -> Array:
+    """Return centred channels from their responses on the bins of a real 2-D FFT."""
+    # Half a pixel's shift turns a Nyquist cosine into a sine, which is zero on every pixel.
+    fy, fx = plane_frequencies(rows, cols)
+    sampled = (np.abs(fy) < 0.5) & (fx < 0.5)
+    return scipy.fft.irfft2(responses * sampled * centring_ramp(rows, cols), (rows, cols))
+
+
+def laguerre_gauss(squared_radius: Array, width: float, count: int) -> Array:
+    """Return (sqrt 2 / a) exp(-pi r^2 / a^2) L_j(2 pi r^2 / a^2) for j from 0, j leading."""
+    x = 2 * np.pi / width**2 * squared_radius
+    # The recurrence runs on the products with the Gaussian, which stay bounded.
+    orders = np.empty((count, *x.shape))
+    orders[0] = np.sqrt(2) / width * np.exp(-x / 2)
+    for j in range(1, count):
+        before = (j - 1) / j * orders[j - 2] if j > 1 else 0
+        orders[j] = (2 * j - 1 - x) / j * orders[j - 1] - before
+    orders[np.abs(orders) < 1e-100] = 0  # Subnormal numbers make every later product slow.
+    return orders
+
+
+class LaguerreGauss(Channels):
+    """Laguerre-Gauss functions, for round signals."""
+
+    kind: str = "laguerre_gauss"
+    count: int = Field(default=5, ge=1, le=100, description="Orders, from 0.")
+    width_px: float = Field(default=15.0, ge=0.1, le=1e6, description="The width, a.")
+
+    @property
+    def size(self) -> int:
+        """Return the number of channels."""
+        return self.count
+
+    def planes(self, rows: int, cols: int) -> Array:
+        """Return the orders from 0 up, not renormalised."""
+        y, x = plane_offsets(rows, cols)
+        return laguerre_gauss(y**2 + x**2, self.width_px, self.count)
+
+
+_DOG_PRESETS = {
+    "sparse": {"sigma0": 0.015, "alpha": 2.0, "q": 2.0, "count": 3},
+    "dense": {"sigma0": 0.005, "alpha": 1.4, "q": 1.67, "count": 10},
+    "dog_h": {"sigma0": 0.005, "alpha": 1.4, "q": 1.67, "count": 10},
+    "dog_l": {"sigma0": 0.005, "alpha": 1.2, "q": 1.67, "count": 12},
+}
+
+
+class DifferenceOfGaussians(Channels):
+    """Bands exp(-f² / (2 q² s²)) - exp(-f² / (2 s²)), with s = sigma0 · alpha^j in cycles/pixel.
+
+    The preset supplies whichever of the other settings you leave out.
+    """
+
+    kind: str = "dog"
+    preset: Literal["sparse", "dense", "dog_l", "dog_h"] = Field(
+        default="dense", description="`dog_l` and `dog_h` are Diaz's; `dog_h` equals `dense`."
+    )
+    count: int = Field(default=10, ge=1, le=100, description="Bands.")
+    sigma0: PositiveFloat = Field(default=0.005, description="In cycles/pixel.")
+    alpha: float = Field(default=1.4, gt=1, le=10, description="The ratio of adjacent bands.")
+    q: float = Field(default=1.67, gt=1, description="The bandwidth.")
+    first: int = Field(default=1, ge=0, le=100, description="The first j. LCD_CT starts at 0.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _preset(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return _DOG_PRESETS.get(str(given.get("preset")), {}) | given
+
+    @property
+    def size(self) -> int:
+        """Return the number of channels."""
+        return self.count
+
+    def planes(self, rows: int, cols: int) -> Array:
+        """Return the bands from the lowest up."""
+        sigma = self.sigma0 * self.alpha ** (self.first + np.arange(self.count))[:, None, None]
+        exponent = -((np.hypot(*plane_frequencies(rows, cols)) / sigma) ** 2) / 2
+        return from_frequency(np.exp(exponent / self.q**2) - np.exp(exponent), rows, cols)
+
+
+class _Octaves(Channels):
+    bands: int = Field(default=4, ge=1, le=10, description="Octaves, from the highest down.")
+    highest: float = Field(
+        default=0.25, gt=0, le=0.5, description="The top of the highest band, in cycles/pixel."
+    )
+
+    def lower_edges(self) -> Array:
+        return self.highest / 2.0 ** np.arange(1, self.bands + 1)
+
+
+class Gabor(_Octaves):
+    """Gabor functions in octave bands, for oriented signals or noise."""
+
+    kind: str = "gabor"
+    angles: int = Field(default=5, ge=1, le=32, description="Orientations over 180°.")
+    phases: int = Field(default=2, ge=1, le=2, description="1 is cosine; 2 adds sine.")
+
+    @property
+    def size(self) -> int:
+        """Return the number of channels."""
+        return self.bands * self.angles * self.phases
+
+    def planes(self, rows: int, cols: int) -> Array:
+        """Return the channels by band, then angle, then phase."""
+        y, x = plane_offsets(rows, cols)
+        angles = np.pi * np.arange(self.angles) / self.angles
+        channels = []
+        for width, angle, phase in itertools.product(self.lower_edges(), angles, range(self.phases)):
+            envelope = np.exp(-((np.pi * width) ** 2) * (y**2 + x**2) / (4 * np.log(2)))
+            along = x * np.cos(angle) + y * np.sin(angle)
+            channels.append(envelope * np.cos(2 * np.pi * 1.5 * width * along + phase * np.pi / 2))
+        return np.array(channels)
+
+
+class Square(_Octaves):
+    """Octave bands as flat annuli, each with its lower edge and without its upper one."""
+
+    kind: str = "square"
+
+    @property
+    def size(self) -> int:
+        """Return the number of channels."""
+        return self.bands
+
+    def planes(self, rows: int, cols: int) -> Array:
+        """Return the bands from the highest down."""
+        radius = np.hypot(*plane_frequencies(rows, cols)).round(12)
+        low = self.lower_edges()[:, None, None]
+        return from_frequency((radius >= low) & (radius < 2 * low), rows, cols)
+
+
+class OwnChannels(Channels):
+    """Your own channels, as (channel, row, col); `vcho` also takes (channel, slice, row, col)."""
+
+    kind: str = "array"
+    array: ArrayData = Field(description="A .npy file.")
+
+    @property
+    def size(self) -> int:
+        """Return the number of channels."""
+        return len(self.array.values)
+
+    def check(self, rows: int, cols: int) -> None:
+        """Refuse an array of another shape than (channel, row, col)."""
+        if self.array.values.shape[1:] != (rows, cols):
+            raise SettingError(
+                "channels.array",
+                f"has shape {self.array.values.shape}; these images need (channels, {rows}, {cols})",
+            )
+
+    def planes(self, rows: int, cols: int) -> Array:
+        """Return the array as it is."""
+        self.check(rows, cols)
+        return self.array.values
+
+
+CHANNELS = Registry[Channels](
+    "kind",
+    "observer_sweep.channels",
+    [LaguerreGauss, DifferenceOfGaussians, Gabor, Square, OwnChannels],
+)
+
+
+def _parse(given: Any, info: ValidationInfo) -> Channels:
+    return CHANNELS.parse(given, info.context)
+
+
+AnyChannels = SerializeAsAny[Annotated[Channels, PlainValidator(_parse)]]
+"""A setting that takes any registered channel set, or the table that describes one."""

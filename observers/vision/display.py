@@ -1,0 +1,124 @@
+"""From pixel values to luminance."""
+
+import math
+from typing import Literal, Self
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval
+from numpy.typing import ArrayLike
+from pydantic import Field, PositiveFloat, model_validator
+
+from observers.settings import Array, SettingError, Settings
+
+Window = tuple[float, float]
+
+GSDF_RANGE_CD_M2 = (0.05, 4000.0)
+_NUMERATOR = (-1.3011877, 8.0242636e-2, 1.3646699e-1, -2.5468404e-2, 1.3635334e-3)
+_DENOMINATOR = (1.0, -2.5840191e-2, -1.0320229e-1, 2.8745620e-2, -3.1978977e-3, 1.2992634e-4)
+_INDEX = (
+    *(71.498068, 94.593053, 41.912053, 9.8247004, 0.28175407),
+    *(-1.1878455, -0.18014349, 0.14710899, -0.017046845),
+)
+
+
+def gsdf_luminance(jnd_index: ArrayLike) -> Array:
+    """Return the luminance, in cd/m^2, of DICOM PS3.14's grayscale function at an index."""
+    x = np.log(jnd_index)
+    return np.exp(math.log(10) * _horner(x, _NUMERATOR) / _horner(x, _DENOMINATOR))
+
+
+def _horner(x: Array, coefficients: tuple[float, ...]) -> Array:
+    """Do what `polyval` does, in place: on images that is several times faster."""
+    total = x * coefficients[-1]
+    for coefficient in coefficients[-2:0:-1]:
+        total += coefficient
+        total *= x
+    return total + coefficients[0]
+
+
+def gsdf_index(luminance_cd_m2: ArrayLike) -> Array:
+    """Return DICOM PS3.14's index. It is a separate fit: a round trip is off by up to 0.09."""
+    return polyval(np.log10(luminance_cd_m2), _INDEX)
+
+
+class Display(Settings):
+    """A grayscale monitor and its window."""
+
+    max_cd_m2: float = Field(default=850.0, ge=1e-3, le=1e6, description="Luminance of white.")
+    contrast: float = Field(default=486.0, gt=1, le=1e9, description="White over black.")
+    curve: Literal["gsdf", "linear"] = Field(
+        default="gsdf", description="DICOM's grayscale function, or luminance linear in value."
+    )
+    window: tuple[float, float] | None = Field(
+        default=None,
+        description="The pixel values shown as black and white. Unset, it is the store's mean "
+        "± 4 sqrt(variance + noise_level²), so a noisier point is shown at a lower gain.",
+    )
+    pixel_mm: PositiveFloat = Field(default=0.388, description="One image pixel on the screen.")
+    ambient_cd_m2: float = Field(
+        default=0.0, ge=0, le=1e6, description="Reflected room light, added to every pixel."
+    )
+    bits: int | None = Field(default=None, ge=1, le=16, description="Bit depth; unset is exact.")
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.window and not self.window[0] < self.window[1]:
+            raise SettingError("window", f"must be [low, high] with low < high, not {[*self.window]}")
+        low, high = GSDF_RANGE_CD_M2
+        other = 'or set curve = "linear"'
+        if self.curve == "gsdf" and not low < self.max_cd_m2 <= high:
+            raise SettingError(
+                "max_cd_m2", f"DICOM's curve covers {low} to {high:g} cd/m²; stay inside, {other}"
+            )
+        if self.curve == "gsdf" and self.max_cd_m2 / self.contrast < low * (1 - 1e-9):
+            raise SettingError(
+                "contrast",
+                f"{self.contrast:g} puts black below {low} cd/m², where DICOM's curve ends; "
+                f"use at most {self.max_cd_m2 / low:g}, {other}",
+            )
+        return self
+
+    def window_for(self, mean: float, variance: float, noise_level: float = 0.0) -> Window:
+        """Return the set window, or the default one for pixels with these statistics."""
+        if self.window:
+            return self.window
+        half = 4 * math.sqrt(variance + noise_level**2)
+        if not mean - half < mean + half:
+            raise SettingError(
+                "display.window", "the backgrounds are flat and no noise is added; set a window"
+            )
+        return (mean - half, mean + half)
+
+    def drive(self, pixels: ArrayLike, window: Window) -> Array:
+        """Return the drive level, from 0 for black to 1 for white."""
+        low, high = window
+        level = np.clip((np.asarray(pixels, np.float64) - low) * (1 / (high - low)), 0, 1)
+        return level if self.bits is None else np.rint(level * self.steps) / self.steps
+
+    @property
+    def steps(self) -> int:
+        """Return the number of steps from black to white, or 0 when they are not rounded."""
+        return 2 ** (self.bits or 0) - 1
+
+    def emit(self, drive: Array) -> Array:
+        """Return the luminance, in cd/m^2, of a drive level."""
+        white, black = self.max_cd_m2, self.max_cd_m2 / self.contrast
+        if self.curve == "linear":
+            return drive * (white - black) + (black + self.ambient_cd_m2)
+        first, last = gsdf_index([black, white])
+        return gsdf_luminance(first + drive * (last - first)) + self.ambient_cd_m2
+
+    def luminance(self, pixels: ArrayLike, window: Window) -> Array:
+        """Return the luminance, in cd/m^2, of pixel values."""
+        return self.emit(self.drive(pixels, window))
+
+
+class Viewing(Settings):
+    """How the reader sits and browses."""
+
+    distance_cm: float = Field(default=40.0, ge=0.1, le=1e6, description="Eye to screen.")
+    slices_per_s: float = Field(default=10.0, gt=0, le=1e6, description="Browsing speed.")
+
+    def pixels_per_degree(self, pixel_mm: float) -> float:
+        """Return how many screen pixels of this size span one degree."""
+        return 10 * self.distance_cm * math.radians(1) / pixel_mm

@@ -1,0 +1,88 @@
+"""Barten's spatio-temporal contrast sensitivity, for two eyes."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from observers.settings import Array, Settings
+
+TEMPORAL_KEYS = ("tau1_s", "tau2_s", "n1", "n2")
+
+
+class Eye(Settings):
+    """The constants of Barten's model; the defaults are his standard observer's."""
+
+    sensitivity: float = Field(
+        default=1.0,
+        ge=1e-6,
+        le=1e6,
+        description="A gain on the sensitivity. About 0.4 fits Robson's 1966 measurements.",
+    )
+    k: float = Field(default=3.0, ge=0.1, le=8, description="Signal-to-noise ratio at threshold.")
+    integration_s: PositiveFloat = Field(default=0.1, description="Integration time, T.")
+    quantum_efficiency: float = Field(default=0.03, gt=0, le=1, description="η.")
+    sigma0_arcmin: NonNegativeFloat = Field(default=0.5, description="Line spread, σ0.")
+    aberration_arcmin_mm: NonNegativeFloat = Field(
+        default=0.08, description="Its growth with the pupil, Cab."
+    )
+    max_field_deg: PositiveFloat = Field(default=12.0, description="Integration area, Xmax.")
+    max_cycles: PositiveFloat = Field(default=15.0, description="Cycles integrated, Nmax.")
+    noise_density: NonNegativeFloat = Field(
+        default=3e-8, description="Neural noise in s·deg², Φ0."
+    )
+    inhibition_cpd: PositiveFloat = Field(default=7.0, description="Lateral inhibition, u0.")
+    photons_per_troland: PositiveFloat = Field(default=1.24e6, description="Per s·deg², p.")
+    tau1_s: NonNegativeFloat = Field(default=0.032, description="Receptor time constant.")
+    tau2_s: NonNegativeFloat = Field(default=0.018, description="Inhibition time constant.")
+    n1: PositiveFloat = Field(default=7.0, description="Receptor filter stages.")
+    n2: PositiveFloat = Field(default=4.0, description="Inhibition filter stages.")
+
+
+def pupil_mm(luminance_cd_m2: float, field_deg: tuple[float, float]) -> float:
+    """Return the pupil's diameter for a field of this luminance and size."""
+    return 5 - 3 * math.tanh(0.4 * math.log10(luminance_cd_m2 * math.prod(field_deg) / 40**2))
+
+
+def retinal_trolands(luminance_cd_m2: float, pupil: float) -> float:
+    """Return the retinal illuminance, with the Stiles-Crawford correction."""
+    return math.pi * pupil**2 / 4 * luminance_cd_m2 * (1 - (pupil / 9.7) ** 2 + (pupil / 12.4) ** 4)
+
+
+def contrast_sensitivity(
+    frequency_cpd: ArrayLike,
+    frequency_hz: ArrayLike = 0.0,
+    *,
+    luminance_cd_m2: float,
+    field_deg: tuple[float, float],
+    eye: Eye | None = None,
+) -> Array:
+    """Return S(u, w), the inverse of the modulation threshold. The frequencies broadcast.
+
+    S = Mopt G / k / sqrt(2 / (X Y T) (G^2 / (eta p E) + Phi0)), G = H1(w) (1 - H2(w) F(u)).
+    """
+    if not luminance_cd_m2 > 0:
+        raise ValueError(f"luminance_cd_m2 must be positive, not {luminance_cd_m2}")
+    eye = eye or Eye()
+    u2, w = np.square(frequency_cpd, dtype=np.float64), np.asarray(frequency_hz)
+    pupil = pupil_mm(luminance_cd_m2, field_deg)
+    trolands = retinal_trolands(luminance_cd_m2, pupil)
+
+    sigma_deg = math.hypot(eye.sigma0_arcmin, eye.aberration_arcmin_mm * pupil) / 60
+    optics = np.exp(-2 * np.pi**2 * sigma_deg**2 * u2)
+
+    diameter = 2 * math.sqrt(math.prod(field_deg) / math.pi)
+    tau1 = eye.tau1_s / (1 + 0.55 * math.log1p((1 + diameter) ** 0.6 * trolands / 3.5))
+    tau2 = eye.tau2_s / (1 + 0.37 * math.log1p((1 + diameter / 3.2) ** 5 * trolands / 120))
+    receptor = (1 + (2 * np.pi * w * tau1) ** 2) ** (-eye.n1 / 2)
+    delay = (1 + (2 * np.pi * w * tau2) ** 2) ** (-eye.n2 / 2)
+    inhibition = 1 - np.sqrt(-np.expm1(-u2 / eye.inhibition_cpd**2))
+    gain = receptor * (1 - delay * inhibition)
+
+    limit = 1 / eye.max_field_deg**2 + u2 / eye.max_cycles**2
+    area = ((1 / field_deg[0] ** 2 + limit) * (1 / field_deg[1] ** 2 + limit)) ** -0.5
+    photon_noise = 1 / (eye.quantum_efficiency * eye.photons_per_troland * trolands)
+    noise = np.maximum(gain**2 * photon_noise + eye.noise_density, 1e-300)
+    spatial = eye.sensitivity / eye.k * optics * np.sqrt(area * eye.integration_s / 2)
+    return spatial * gain / np.sqrt(noise)
