@@ -1,0 +1,91 @@
+"""Arrays stored as one run of bytes, plain or compressed, read a part at a time."""
+
+import io
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from observers.settings import Array
+from sweep.errors import InputError
+from sweep.store.importing.source import Key, Read, describe
+
+WINDOW_BYTES = 2**26
+PIECE_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class Flat:
+    """How the bytes of an array are laid out."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    fortran: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        """Return the size that the header promises."""
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def check(self, found: int) -> None:
+        """Refuse data that are shorter or longer than promised."""
+        if found != self.nbytes:
+            cause = "it is truncated" if found < self.nbytes else "it has more data than stated"
+            raise InputError(
+                f"{cause}: {describe(self.shape)} of {self.dtype.name} needs {self.nbytes:,} "
+                f"bytes, but there are {max(found, 0):,}; check the shape and type, or copy the "
+                "file again"
+            )
+
+    def plain(self, path: Path, offset: int) -> Callable[[Path], AbstractContextManager[Read]]:
+        """Check the size of a file with the array at `offset`, and return what opens it."""
+        self.check(path.stat().st_size - offset)
+
+        @contextmanager
+        def opened(scratch: Path) -> Iterator[Read]:
+            with path.open("rb") as file:
+                yield lambda key: self._read(file, offset, key)
+
+        return opened
+
+    def unpacked(
+        self, pieces: Callable[[], Iterable[bytes]]
+    ) -> Callable[[Path], AbstractContextManager[Read]]:
+        """Return what opens an array that comes as a stream, by way of a scratch file."""
+
+        @contextmanager
+        def opened(scratch: Path) -> Iterator[Read]:
+            with tempfile.TemporaryFile(dir=scratch) as file:
+                for piece in pieces():
+                    file.write(piece)
+                    if file.tell() > self.nbytes:
+                        break
+                self.check(file.tell())
+                file.flush()
+                yield lambda key: self._read(file, 0, key)
+
+        return opened
+
+    def _read(self, file: IO[bytes], offset: int, key: Key) -> Array:
+        """Map a window at a time, since every page that a map touches counts as memory."""
+        shape, key = (self.shape[::-1], key[::-1]) if self.fortran else (self.shape, key)
+        part = np.empty([axis.stop - axis.start for axis in key], self.dtype)
+        stride = self.nbytes // shape[0]
+        step = max(1, WINDOW_BYTES // stride)
+        for done in range(0, len(part), step):
+            count = min(step, len(part) - done)
+            start = offset + (key[0].start + done) * stride
+            window = np.memmap(file, self.dtype, "r", start, (count, *shape[1:]))
+            part[done : done + count] = window[(slice(None), *key[1:])]
+        return part.T if self.fortran else part
+
+
+def pieces_of(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
+    """Yield the rest of an open file."""
+    while piece := file.read(PIECE_BYTES):
+        yield piece
