@@ -60,7 +60,7 @@ def refuse_holes_in_shards(cases: Cases, indices: range, block: Array) -> None:
     array = open_array(cases)
     if array.shards is None or not (block == array.fill_value).any():
         return
-    metadata = dataclasses.replace(array.metadata, fill_value=0 if array.fill_value else 1)
+    metadata: Any = dataclasses.replace(array.metadata, fill_value=0 if array.fill_value else 1)
     refilled = zarr.Array(zarr.AsyncArray(metadata, array.store_path))
     again = np.asarray(refilled[indices.start : indices.stop]).reshape(block.shape)
     if (differs := (again != block).any(axis=(1, 2, 3))).any():

@@ -88,7 +88,7 @@ class Survey:
             name: np.frombuffer(base64.b64decode(text), "<u8")
             for name, text in saved["checksums"].items()
         }
-        return cls(**(saved | {"checksums": sums}))
+        return cls(saved["fingerprint"], sums, saved["mean"], saved["variance"])
 
     def content_hash(self, layout: Layout) -> str:
         """Name a store's pixels, groups and signal, whatever its path or chunking."""

@@ -65,6 +65,6 @@ def seal(location: str, blocks: dict[str, Sequence[Summary]], **attributes: Any)
     stamp = fingerprint({name: list_files(location, name) for name in blocks})
     survey = Survey.combine(stamp, blocks)
     known = {key: value for key, value in attributes.items() if value is not None}
-    mark = {"format": FORMAT, "complete": True, "survey": survey.to_json()}
-    zarr.open_group(location, mode="r+").attrs.update(known | {MARK: mark})
+    mark: Any = {"format": FORMAT, "complete": True, "survey": survey.to_json()}
+    zarr.open_group(location, mode="r+").update_attributes(known | {MARK: mark})
     return survey

@@ -1,5 +1,6 @@
 """Name a file's axes, and see its array as (case, slice, row, col)."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -130,7 +131,7 @@ def _names(source: Source, axes: tuple[str, ...] | None) -> tuple[str, ...]:
 
 def _offer(source: Source) -> str:
     """List the likely values of --axes, each with what it would give."""
-    others = {2: [()], 3: [("case",), ("slice",)], 4: [("case", "slice")]}[len(source.shape)]
+    others = list(itertools.combinations(AXES[:2], len(source.shape) - 2))
     plane = ("col", "row") if source.fastest_first and source.spacing else ("row", "col")
     first = [(*other, "row", "col") for other in others]
     last = [(*plane, *other[::-1]) for other in others]
