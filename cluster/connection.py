@@ -1,0 +1,96 @@
+"""Open a client on a described cluster, and close all that was started for it."""
+
+import shutil
+import tempfile
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cluster.description import MIN_WORKER_BYTES, Description, Existing, Local
+from cluster.errors import ClusterError
+from cluster.local import Processes
+from cluster.pool import Pool
+from cluster.units import duration
+
+if TYPE_CHECKING:
+    from distributed import Client, SpecCluster
+
+_pools: "weakref.WeakKeyDictionary[Client, Pool]" = weakref.WeakKeyDictionary()
+
+
+@contextmanager
+def connect(
+    description: Description, scratch: Path, preload: Sequence[str] = ()
+) -> Iterator["Client"]:
+    """Yield a client. Local workers are up by then; batch jobs have only been submitted.
+
+    This machine's temporary files go under `scratch`. Workers that we start import `preload`.
+    """
+    with ExitStack() as stack:
+        if isinstance(description, Local):
+            yield _local(stack, description, _folder(stack, scratch), preload)
+        elif isinstance(description, Existing):
+            from cluster.existing import join
+
+            yield stack.enter_context(join(description))
+        else:
+            raise ClusterError(f"cannot start {description}")
+
+
+def waiting_for(client: "Client") -> str:
+    """Say what a cluster's missing workers wait for. Raise `ClusterError` if none can come."""
+    return _pools[client].waiting_for() if client in _pools else ""
+
+
+def _local(stack: ExitStack, local: Local, folder: Path, preload: Sequence[str]) -> "Client":
+    size, memory = local.size(), local.worker_bytes()
+    if memory < MIN_WORKER_BYTES:
+        raise ClusterError(
+            f"each of {local} would have {memory / 1e6:.0f} MB of memory, and needs at least "
+            f"{MIN_WORKER_BYTES // 10**6} MB; ask for fewer workers or more memory"
+        )
+    launcher = Processes(folder, memory, preload)
+    pool = Pool(launcher, size, local.idle)
+    stack.callback(pool.close)
+    pool.fill()
+
+    # Imported only now, so that the workers do their own imports meanwhile.
+    from cluster import scheduler
+
+    stack.enter_context(scheduler.quiet())
+    cluster = stack.enter_context(scheduler.serve(folder, local.dashboard_port, host="127.0.0.1"))
+    client = _attach(stack, cluster, pool)
+    launcher.announce(cluster.scheduler_address)
+    deadline = time.monotonic() + local.wait
+    while len(cluster.scheduler.workers) < max(1, size.min):
+        pool.waiting_for()
+        if time.monotonic() > deadline:
+            raise ClusterError(f"{local} did not start within {duration(local.wait)}")
+        time.sleep(0.01)
+    return client
+
+
+def _attach(stack: ExitStack, cluster: "SpecCluster", pool: Pool) -> "Client":
+    from distributed import Client
+
+    from cluster.scheduler import SchedulerGauge
+
+    client = Client(cluster, set_as_default=False)
+    stack.callback(client.close)
+    stack.callback(pool.close)
+    pool.watch(SchedulerGauge(cluster))
+    _pools[client] = pool
+    return client
+
+
+def _folder(stack: ExitStack, scratch: Path) -> Path:
+    try:
+        scratch.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix="dask-", dir=scratch.absolute()))
+    except OSError as error:
+        raise ClusterError(f"cannot make a folder in {scratch}: {error.strerror}") from None
+    stack.callback(shutil.rmtree, folder, ignore_errors=True)
+    return folder

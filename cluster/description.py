@@ -1,0 +1,230 @@
+"""What a cluster is made of: the keys of a cluster file. Nothing here starts anything."""
+
+import difflib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from cluster import machine
+from cluster.units import parse_bytes, parse_seconds
+
+MAX_LOCAL_WORKERS = 1024
+MAX_JOBS = 10_000
+MIN_WORKER_BYTES = 200 * 10**6
+"""A worker with its libraries loaded takes about this much before it reads an image."""
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """Name the choice nearest to a mistyped word, or else list them all."""
+    choices = sorted(choices)
+    nearest = difflib.get_close_matches(str(word).lower(), choices, n=1)
+    return f"did you mean '{nearest[0]}'?" if nearest else f"choose from: {', '.join(choices)}"
+
+
+def _beside_file(given: Any, info: ValidationInfo) -> Path:
+    if not isinstance(given, str | Path):
+        raise ValueError("must be a path in quotes")
+    return ((info.context or {}).get("folder", Path()) / Path(given).expanduser()).absolute()
+
+
+def _one_line(text: str) -> str:
+    if not text.strip() or not text.isprintable():
+        raise ValueError("must be one line of text")
+    return text
+
+
+Bytes = Annotated[int, BeforeValidator(parse_bytes)]
+Seconds = Annotated[float, BeforeValidator(parse_seconds)]
+Location = Annotated[Path, BeforeValidator(_beside_file)]
+Line = Annotated[str, AfterValidator(_one_line)]
+Word = Annotated[str, Field(pattern=r"^[\w.@:,+/-]+$")]
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+class Capacity(NamedTuple):
+    """A cluster at its full size. None stands for what only a connection can tell."""
+
+    threads: int | None
+    thread_bytes: int | None
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'; {suggest(key, cls.model_fields)}")
+        return given
+
+
+class Size(_Table):
+    """How many workers or jobs to keep. It follows the load if `min` is below `max`."""
+
+    min: int = Field(default=0, ge=0)
+    max: int = Field(ge=1, le=MAX_JOBS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fixed(cls, given: Any) -> Any:
+        if isinstance(given, dict | Size):
+            return given
+        if type(given) is not int or not 1 <= given <= MAX_JOBS:
+            raise ValueError(f"must be a number from 1 to {MAX_JOBS}, or {{ min = 0, max = 8 }}")
+        return {"min": given, "max": given}
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min > self.max:
+            raise ValueError(f"min ({self.min}) is above max ({self.max})")
+        return self
+
+    def __str__(self) -> str:
+        return str(self.max) if self.min == self.max else f"{self.min} to {self.max}"
+
+
+class Description(_Table):
+    """What every kind of cluster has."""
+
+    wait: Seconds = 600
+    """How long a run goes on with no worker before it gives up."""
+
+    def capacity(self) -> Capacity:
+        """Return the expected number of worker threads, and the memory of each."""
+        return Capacity(None, None)
+
+
+class Managed(Description):
+    """A cluster whose scheduler and workers we start and stop."""
+
+    idle: Seconds = 120
+    """How long an adaptive cluster keeps a worker that has no work."""
+    dashboard_port: Port = 0
+
+
+class Local(Managed):
+    """Single-threaded worker processes on this machine."""
+
+    kind: Literal["local"] = "local"
+    workers: Size | None = None
+    memory: Bytes | None = None
+    """For each worker."""
+
+    @field_validator("workers")
+    @classmethod
+    def _fit_one_machine(cls, workers: Size | None) -> Size | None:
+        if workers and workers.max > MAX_LOCAL_WORKERS:
+            raise ValueError(f"must be at most {MAX_LOCAL_WORKERS} on one machine")
+        return workers
+
+    def size(self) -> Size:
+        """Return the number of workers: by default, one for each usable core."""
+        return self.workers or Size.model_validate(machine.usable_cores())
+
+    def worker_bytes(self) -> int:
+        """Return a worker's memory limit: by default, an equal share of the machine's."""
+        return self.memory or machine.usable_memory() // self.size().max
+
+    def capacity(self) -> Capacity:
+        return Capacity(self.size().max, self.worker_bytes())
+
+    def __str__(self) -> str:
+        return f"{self.size()} local worker{'s' * (self.size().max > 1)}"
+
+
+class Existing(Description):
+    """A scheduler that someone else runs."""
+
+    kind: Literal["scheduler"] = "scheduler"
+    address: Line
+    """An address, or the path of a scheduler file."""
+    tls_ca_file: Location | None = None
+    tls_cert: Location | None = None
+    tls_key: Location | None = None
+
+    @field_validator("address")
+    @classmethod
+    def _address_or_file(cls, address: str, info: ValidationInfo) -> str:
+        from cluster.addresses import normalize
+
+        return normalize(address, (info.context or {}).get("folder", Path()))
+
+    @model_validator(mode="after")
+    def _credentials(self) -> Self:
+        if bool(self.tls_ca_file) != bool(self.tls_cert) or (self.tls_key and not self.tls_cert):
+            raise ValueError("TLS needs both tls_ca_file and tls_cert")
+        for key in ("tls_ca_file", "tls_cert", "tls_key"):
+            if (file := getattr(self, key)) and not file.is_file():
+                raise ValueError(f"{key}: there is no file {file}")
+        return self
+
+    def __str__(self) -> str:
+        return f"the scheduler at {self.address}"
+
+
+class Queue(Managed):
+    """Jobs on a batch queue, each with one single-threaded worker for each of its cores."""
+
+    kind: Literal["slurm", "pbs", "sge", "lsf", "htcondor"]
+    jobs: Size = Size.model_construct(min=1, max=1)
+    cores: int = Field(default=1, ge=1, le=MAX_LOCAL_WORKERS)
+    memory: Bytes
+    """For each job."""
+    walltime: Seconds = 3600
+    queue: Word | None = None
+    account: Word | None = None
+    resources: Line | None = None
+    """PBS and SGE: the site's own way to ask for cores and memory, as it follows `-l`."""
+    disk: Bytes = 10**9
+    """HTCondor: scratch space for each job."""
+    directives: list[Line] = []
+    prologue: list[Line] = []
+    python: Line | None = None
+    interface: Word | None = None
+    host: Word | None = None
+    port: Port = 0
+    tls: bool = True
+    shared_directory: Location = Field(default="~/.cache/observer-sweep", validate_default=True)
+    """Holds the jobs' logs and the TLS key, so every node must see it."""
+    local_directory: Line | None = None
+    wait: Seconds = 6 * 3600
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        only = {"resources": ("pbs", "sge"), "disk": ("htcondor",)}
+        only |= dict.fromkeys(("queue", "account"), ("slurm", "pbs", "sge", "lsf"))
+        for key, kinds in only.items():
+            if key in self.model_fields_set and self.kind not in kinds:
+                raise ValueError(f"{key}: {self.kind} has no such setting; use directives")
+        if self.memory < MIN_WORKER_BYTES * self.cores:
+            raise ValueError(
+                f"memory: it is shared by the job's {self.cores} worker(s), and each needs at "
+                f"least {MIN_WORKER_BYTES // 10**6} MB"
+            )
+        if self.walltime < 60:
+            raise ValueError("walltime: must be at least 1 min")
+        if self.host and self.interface:
+            raise ValueError("host and interface both choose the scheduler's address; keep one")
+        if self.kind == "htcondor" and not all("=" in line for line in self.directives):
+            raise ValueError('directives: HTCondor takes them as "name = value"')
+        return self
+
+    def capacity(self) -> Capacity:
+        return Capacity(self.jobs.max * self.cores, self.memory // self.cores)
+
+    def __str__(self) -> str:
+        jobs = f"{self.jobs} {self.kind} job{'s' * (self.jobs.max > 1)}"
+        return f"{jobs} of {self.cores} core{'s' * (self.cores > 1)}"
