@@ -15,6 +15,11 @@ def generator(seed: int, purpose: str, *key: int) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(sequence))
 
 
+def one_each(seed: int, purpose: str, present: bool, indices: Array) -> Array:
+    """Return one standard normal value a case: the one at its index in its class's stream."""
+    return generator(seed, purpose, int(present)).standard_normal(indices.max() + 1)[indices]
+
+
 @dataclass(frozen=True)
 class Draws:
     """The random numbers of some cases of one class, whatever block they are read in."""

@@ -1,8 +1,8 @@
 """Stationary random backgrounds. Each is periodic, with a stated mean and SD."""
 
 import functools
-from abc import abstractmethod
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -40,7 +40,9 @@ class Background(Settings):
     @classmethod
     def _size(cls, shape: tuple[int, ...]) -> tuple[int, ...]:
         if min(shape[-2:]) < 2 or math.prod(shape) > MAX_VOXELS:
-            raise ValueError(f"a case needs 2 rows and 2 columns, and at most {MAX_VOXELS:,} pixels")
+            raise ValueError(
+                f"a case needs 2 rows and 2 columns, and at most {MAX_VOXELS:,} pixels"
+            )
         return shape
 
     @property

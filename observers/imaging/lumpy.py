@@ -20,8 +20,7 @@ class _Lumps(Background):
     orientations: ClassVar[int] = 1
 
     @abstractmethod
-    def lump(self, z: Array, y: Array, x: Array, angle: float) -> Array:
-        ...
+    def lump(self, z: Array, y: Array, x: Array, angle: float) -> Array: ...
 
     @abstractmethod
     def places(self, random: np.random.Generator) -> Array:
@@ -32,8 +31,7 @@ class _Lumps(Background):
         """Return the expected |FFT|^2 of the places, summed over orientations."""
 
     @abstractmethod
-    def expected_lumps(self) -> float:
-        ...
+    def expected_lumps(self) -> float: ...
 
     def check(self) -> None:
         self.spacing_mm()

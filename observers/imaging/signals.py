@@ -60,7 +60,9 @@ def cover(
     for plane, z in zip(covered, depths_mm, strict=True):
         if abs(z) <= reach_mm:
             fine = inside(z, y[:, None], x[None, :])
-            plane[np.ix_(*near)] = fine.reshape(len(near[0]), steps, len(near[1]), steps).mean((1, 3))
+            plane[np.ix_(*near)] = fine.reshape(len(near[0]), steps, len(near[1]), steps).mean(
+                (1, 3)
+            )
     return covered
 
 
@@ -161,5 +163,9 @@ class FromFile(Signal):
         slices, rows, cols = sampling.shape
         centre = np.array([slices // 2, (rows - 1) / 2, (cols - 1) / 2])
         return scipy.ndimage.affine_transform(
-            values, np.eye(3) / self.zoom, centre * (1 - 1 / self.zoom), order=1, mode="grid-constant"
+            values,
+            np.eye(3) / self.zoom,
+            centre * (1 - 1 / self.zoom),
+            order=1,
+            mode="grid-constant",
         )

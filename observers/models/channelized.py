@@ -78,6 +78,12 @@ class MultiSliceCHO(Channelized, SliceRun):
         description="An odd run about the central slice. Unset, 9, or as many as fit.",
     )
 
+    @property
+    def is_plain_hotelling(self) -> bool:
+        """Only variant c, or a run of one slice, has a single stage."""
+        single = self.variant == "c" or self.slices == 1
+        return single and not (self.internal_noise or self.noisy_channels)
+
     def for_shape(self, shape: Shape) -> Self:
         """Choose the default run."""
         if self.slices is not None:

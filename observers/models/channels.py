@@ -147,7 +147,9 @@ class Gabor(_Octaves):
         y, x = plane_offsets(rows, cols)
         angles = np.pi * np.arange(self.angles) / self.angles
         channels = []
-        for width, angle, phase in itertools.product(self.lower_edges(), angles, range(self.phases)):
+        for width, angle, phase in itertools.product(
+            self.lower_edges(), angles, range(self.phases)
+        ):
             envelope = np.exp(-((np.pi * width) ** 2) * (y**2 + x**2) / (4 * np.log(2)))
             along = x * np.cos(angle) + y * np.sin(angle)
             channels.append(envelope * np.cos(2 * np.pi * 1.5 * width * along + phase * np.pi / 2))
@@ -187,7 +189,8 @@ class OwnChannels(Channels):
         if self.array.values.shape[1:] != (rows, cols):
             raise SettingError(
                 "channels.array",
-                f"has shape {self.array.values.shape}; these images need (channels, {rows}, {cols})",
+                f"has shape {self.array.values.shape}; "
+                f"these images need (channels, {rows}, {cols})",
             )
 
     def planes(self, rows: int, cols: int) -> Array:

@@ -16,6 +16,8 @@ from observers.settings import Array, ArrayData, SettingError, Shape
 class Matched(Observer):
     """An observer whose score is the output of a single template."""
 
+    is_fitted: ClassVar[bool] = False
+
     @property
     def needs(self) -> frozenset[Need]:
         """The template is made from the signal."""
@@ -162,7 +164,9 @@ class Ideal(Matched):
         """The spectrum is needed unless it was given."""
         if self.noise_power:
             return super().needs
-        return super().needs | {"noise_power" if self.spectrum == "estimated" else "known_noise_power"}
+        return super().needs | {
+            "noise_power" if self.spectrum == "estimated" else "known_noise_power"
+        }
 
     def for_shape(self, shape: Shape) -> Self:
         """Refuse a spectrum of another shape than a case."""

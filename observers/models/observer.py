@@ -51,6 +51,8 @@ class Observer(Settings):
 
     uses_vision: ClassVar[bool] = True
     """False for an observer that reads luminance even when the study has a visual system."""
+    is_fitted: ClassVar[bool] = True
+    """False for an observer whose weights owe nothing to the training cases."""
     fit_keys: ClassVar[tuple[str, ...]] = ("internal_noise",)
     """Settings that leave the templates alone, so that sweeping them rereads no image."""
 
@@ -71,6 +73,11 @@ class Observer(Settings):
     def noisy_channels(self) -> bool:
         """Return whether `channel_variance` adds any noise."""
         return False
+
+    @property
+    def is_plain_hotelling(self) -> bool:
+        """Return whether this is one noiseless Hotelling stage, as the exact interval needs."""
+        return type(self).fit is Observer.fit and not (self.internal_noise or self.noisy_channels)
 
     def for_shape(self, shape: Shape) -> Self:
         """Return these settings with their defaults resolved, or refuse the shape."""
@@ -99,7 +106,7 @@ class Observer(Settings):
         return hotelling(flat, covariance).reshape(difference.shape)
 
     def channel_variance(self, variance: Array, templates: Templates) -> Array:
-        """Return the noise added to channels as defined, given their own (..., channel) variance."""
+        """Return the noise of the channels as defined, given their own (..., channel) variance."""
         return np.zeros_like(variance)
 
 
@@ -114,7 +121,9 @@ class SliceRun(Observer):
     @classmethod
     def _odd(cls, slices: int | None) -> int | None:
         if slices is not None and slices % 2 == 0:
-            raise ValueError(f"must be odd, to centre on one slice; use {slices - 1} or {slices + 1}")
+            raise ValueError(
+                f"must be odd, to centre on one slice; use {slices - 1} or {slices + 1}"
+            )
         return slices
 
     def for_shape(self, shape: Shape) -> Self:

@@ -64,7 +64,9 @@ def orthonormal(channels: Array, slices: range, noise_variance: Array | None = N
     kept = norms > _ROUNDS_TO_ZERO * norms.max()
     unit = flat[kept] / norms[kept, None]
     variances, directions = np.linalg.eigh(unit @ unit.T)
-    if variances[0] > 1e-4:  # The Gram matrix is quicker, and accurate when it is not near singular.
+    if (
+        variances[0] > 1e-4
+    ):  # The Gram matrix is quicker, and accurate when it is not near singular.
         basis = (directions / np.sqrt(variances)).T @ unit
     else:
         vectors, sizes, _ = np.linalg.svd(unit.T, full_matrices=False)

@@ -1,0 +1,1 @@
+"""Figures of merit, their intervals, and comparisons between them."""

@@ -1,0 +1,83 @@
+"""How cases are split, and which figures of merit are reported. Imports no SciPy."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from observers.settings import SettingError, Settings, Shape
+
+FIGURES = {
+    "auc": "Area under the ROC curve of the held-out scores (Mann-Whitney), a mean over folds.",
+    "auc_low": "Lower limit of its 95% interval.",
+    "auc_high": "Upper limit of its 95% interval.",
+    "d_prime": "Difference of the classes' mean scores over their RMS SD, a mean over folds.",
+    "n_absent": "Absent cases scored.",
+    "n_present": "Present cases scored.",
+    "training_share": "Share of the training d' lost on held-out cases; variances grow by it.",
+    "percent_correct": "Percent correct in forced choice among `evaluation.alternatives`.",
+    "percent_correct_low": "Lower limit of its 95% interval.",
+    "percent_correct_high": "Upper limit of its 95% interval.",
+    "sensitivity": "Share of present cases found at `evaluation.specificity`, if that is set.",
+    "sensitivity_low": "Lower limit of its 95% interval.",
+    "sensitivity_high": "Upper limit of its 95% interval.",
+    "exact_auc": "AUC of the same CHO after unlimited training, with `evaluation.exact_interval`.",
+    "exact_auc_low": "Lower limit of its exact 95% interval.",
+    "exact_auc_high": "Upper limit of its exact 95% interval.",
+}
+"""Every figure of merit, in the table's order. `n_absent` and `n_present` are integers."""
+
+_Count = Annotated[int, Field(ge=2)]
+
+
+class Evaluation(Settings):
+    """Which cases train and which test, and the task that the scores are judged on."""
+
+    folds: int = Field(
+        default=5, ge=2, le=1000, description="Each fold is scored after training on the others."
+    )
+    train: tuple[_Count, _Count] | None = Field(
+        default=None,
+        description="In place of folds: the first [absent, present] cases train; the rest test.",
+    )
+    leave_out: int | None = Field(
+        default=None,
+        ge=1,
+        description="In place of folds: hold out this many cases of each class at a time, and "
+        "pool the scores. Diaz leaves out 3.",
+    )
+    groups: bool = Field(
+        default=True,
+        description="Keep each group on one side of every split, and sum variances over groups.",
+    )
+    alternatives: int = Field(
+        default=2, ge=2, le=10**6, description="M, for percent correct in M-AFC."
+    )
+    specificity: float | None = Field(
+        default=None, gt=0, lt=1, description="Report the sensitivity at this specificity."
+    )
+    exact_interval: bool = Field(
+        default=False,
+        description="Add the exact interval, for Hotelling observers with one stage, no internal "
+        "noise, and channels that were not made from the cases.",
+    )
+
+    @model_validator(mode="after")
+    def _one_scheme(self) -> Self:
+        if self.train and self.leave_out:
+            raise SettingError("leave_out", "cannot go with evaluation.train; remove one of them")
+        return self
+
+    def unread(self, shape: Shape) -> dict[str, str]:
+        """A fixed split and leave-out both replace the folds."""
+        if self.train or self.leave_out:
+            return {"folds": f"remove evaluation.{'train' if self.train else 'leave_out'}"}
+        return {}
+
+    def check_estimated_templates(self) -> None:
+        """Refuse leave-out; call this for templates that are made from the training cases."""
+        if self.leave_out:
+            raise SettingError(
+                "evaluation.leave_out",
+                "needs fixed templates, but this observer estimates the signal or the noise "
+                "spectrum from the cases; give the known one, or use evaluation.folds",
+            )

@@ -1,0 +1,203 @@
+"""From channel outputs to held-out scores and a row of figures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from observers.draws import one_each
+from observers.models.observer import Observer
+from observers.models.templates import Templates
+from observers.performance.evaluation import FIGURES, Evaluation
+from observers.performance.fitting import Downdated, as_fitted, batches, fit
+from observers.performance.intervals import exact_cho_interval
+from observers.performance.merit import Ratings, d_prime
+from observers.performance.splits import Split
+from observers.settings import Array
+
+T = TypeVar("T")
+Sets: TypeAlias = T | Sequence[Sequence[T]]
+"""One value; or a list over signal variants of lists that hold one value, or one for each fold."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """How one observer did on held-out cases."""
+
+    figures: dict[str, Any]
+    """Every key of `FIGURES`, in order. One that was not asked for, or does not apply, is None."""
+    scores: dict[str, Array]
+    """Arrays `class` (1 is present), `index`, `group`, `fold` and `score` over the scored cases.
+
+    Scores are in SDs from the mean of the fold's absent training cases. `group` and `fold` are
+    those of the analysis: leave-out pools its scores as fold 0.
+    """
+    ratings: Ratings
+    """The same scores, for comparisons, ROC curves and other figures."""
+
+
+def held_out(
+    observer: Observer,
+    templates: Sets[Templates],
+    absent: Sets[Array],
+    present: Sets[Array],
+    split: Split,
+    evaluation: Evaluation,
+    seed: int = 1,
+    *,
+    indices: tuple[ArrayLike, ArrayLike] | None = None,
+    responses: Sequence[Array] | None = None,
+    estimated: bool = False,
+) -> Outcome:
+    """Train and test an observer on each fold, and return its figures and scores.
+
+    `absent` and `present` are (case, slice, channel), as `templates.apply` gives them, for every
+    case of the split. Where templates differ, pass all three as nested lists, `[variant][fold]`;
+    an inner list of one item serves all folds. Templates for a fold must be made from
+    `split.training(fold)` alone. Say `estimated` if they were: a fixed split has one fold, so
+    the lists cannot show it, and the exact interval would not hold.
+
+    With K signal variants, case i of either class is scored by variant i mod K. The covariance
+    then comes from all the absent training cases, and the mean difference from that variant's
+    present ones. `responses`, each variant's (slice, channel) outputs for the known signal alone,
+    replaces that mean difference (Diaz's Eq. 7); it is right only for observers of pixel values.
+
+    `indices` are the absent and present cases' own numbers within their class, by default 0, 1,
+    2...; they key the internal noise and the variant. Raises ValueError, with the cause, if
+    nothing can be fitted or the scores do not vary.
+    """
+    if isinstance(templates, Templates):
+        templates, absent, present = [[templates]], [[absent]], [[present]]  # type: ignore[list-item]
+    given = (np.arange(split.n_absent), np.arange(split.n_present)) if indices is None else indices
+    index = [np.asarray(numbers, np.int64) for numbers in given]
+    variants = len(templates)
+    estimated = estimated or any(len(sets) > 1 for sets in templates)
+
+    scorer = _Scorer(observer, split)
+    for variant, sets in enumerate(templates):
+        if len(sets) not in (1, split.folds):
+            raise ValueError(f"give 1 set of templates or {split.folds}, not {len(sets)}")
+        chosen = [numbers % variants == variant for numbers in index] if variants > 1 else None
+        response = None if responses is None else responses[variant]
+        for fold, one in enumerate(sets):
+            folds = range(split.folds) if len(sets) == 1 else range(fold, fold + 1)
+            features = absent[variant][fold], present[variant][fold]
+            scorer.score(one, features, folds, chosen, response)
+    scores, training_d_prime = scorer.finish(seed, index)
+
+    cases = split.cases
+    held_d_prime, share = d_prime(scores, cases), 0.0
+    if split.folds > 1 and (estimated or observer.is_fitted):
+        kept = held_d_prime / training_d_prime if training_d_prime > 0 else 0.0
+        share = min(max(1 - kept, 0.0), 1.0)
+    ratings = Ratings(scores, cases, share)
+    figures = _figures(ratings, evaluation)
+    figures["d_prime"] = held_d_prime
+    if (
+        evaluation.exact_interval
+        and observer.is_plain_hotelling
+        and variants == 1
+        and not estimated
+    ):
+        exact = exact_cho_interval(absent[0][0], present[0][0])
+        _put(figures, "exact_auc", exact[3:])
+    columns: dict[str, Array] = {
+        "class": cases.present.astype(np.int8),
+        "index": np.concatenate(index)[split.scored],
+        "group": split.group[split.scored],
+        "fold": cases.fold.astype(np.int32),
+        "score": scores,
+    }
+    return Outcome(figures, columns, ratings)
+
+
+def _put(figures: dict[str, Any], name: str, values: Sequence[float], scale: float = 1) -> None:
+    for suffix, value in zip(("", "_low", "_high"), values, strict=True):
+        figures[name + suffix] = scale * value
+
+
+def _figures(ratings: Ratings, evaluation: Evaluation) -> dict[str, Any]:
+    figures: dict[str, Any] = dict.fromkeys(FIGURES)
+    figures["n_absent"], figures["n_present"] = ratings.cases.counts.sum(axis=0).tolist()
+    figures["training_share"] = ratings.training_share
+    auc, m = ratings.auc(), evaluation.alternatives
+    _put(figures, "auc", auc)
+    _put(figures, "percent_correct", auc if m == 2 else ratings.proportion_correct(m), 100)
+    if evaluation.specificity is not None:
+        _put(figures, "sensitivity", ratings.sensitivity(evaluation.specificity))
+    return figures
+
+
+class _Scorer:
+    """Gathers the held-out scores of each set of templates."""
+
+    def __init__(self, observer: Observer, split: Split) -> None:
+        self.observer, self.split = observer, split
+        # For each class: scores, then the SD of their channel noise. The last place takes padding.
+        self.values = [np.zeros((2, size + 1)) for size in (split.n_absent, split.n_present)]
+        self.training: list[Array] = []
+
+    def score(
+        self,
+        templates: Templates,
+        features: tuple[Array, Array],
+        folds: range,
+        chosen: list[Array] | None,
+        response: Array | None,
+    ) -> None:
+        """Score the test cases of `folds`: all of them, or each class's `chosen` ones."""
+        observer, split = self.observer, self.split
+        for outputs, size in zip(features, (split.n_absent, split.n_present), strict=True):
+            if outputs.shape != (size, *templates.feature_shape):
+                expected = (size, *templates.feature_shape)
+                raise ValueError(f"channel outputs must have shape {expected}, not {outputs.shape}")
+        absent, present = (as_fitted(observer, templates, outputs) for outputs in features)
+        classes = Downdated(absent), Downdated(present, chosen[1] if chosen else None)
+        if chosen and response is None and classes[1].fewest_left(split.blocks[1]) < 1:
+            raise ValueError(
+                "a signal variant has no present case to train on; add cases or lower "
+                "signal.variants"
+            )
+        for batch in batches(folds, len(classes[0].centre)):
+            blocks = [block[batch] for block in split.blocks]
+            whole = len(blocks[0]) == split.folds > 1
+            moments, held = zip(
+                *(c.without(b, covers_all=whole) for c, b in zip(classes, blocks, strict=True)),
+                strict=True,
+            )
+            difference = (moments[1].mean - moments[0].mean).reshape(-1, *absent.shape[1:])
+            if response is not None:
+                difference[:] = as_fitted(observer, templates, response)
+            covariance = None if chosen else moments[1].covariance
+            trained = fit(observer, templates, difference, moments[0], covariance)
+            unit = 1 / np.sqrt(trained.absent_variance)
+            self.training.append(np.array([trained.separation * unit, trained.variance * unit**2]))
+
+            weights = trained.weights * unit[:, None]
+            for c, block in enumerate(blocks):
+                offset = np.vecdot(classes[c].centre - moments[0].mean, weights)
+                if chosen:
+                    block = np.where(np.append(chosen[c], False)[block], block, -1)
+                self.values[c][0, block] = (held[c] @ weights[..., None])[..., 0] + offset[:, None]
+                if observer.noisy_channels:
+                    self.values[c][1, block] = (np.sqrt(trained.noise_variance) * unit)[:, None]
+
+    def finish(self, seed: int, index: list[Array]) -> tuple[Array, float]:
+        """Return the scores with their internal noise, and the d' of the training cases."""
+        split = self.split
+        both = np.concatenate([values[:, :-1] for values in self.values], axis=1)
+        scores, channel_sd = both.take(split.scored, axis=1)
+
+        def draws(purpose: str) -> Array:
+            each = [one_each(seed, purpose, bool(c), numbers) for c, numbers in enumerate(index)]
+            return np.concatenate(each)[split.scored]
+
+        if self.observer.noisy_channels:
+            scores += channel_sd * draws("channel noise")
+        if internal := self.observer.internal_noise:
+            absent_variance = split.cases.moments(scores)[1][:, 0].mean()
+            scores += np.sqrt(internal * absent_variance) * draws("internal noise")
+        separation, variance = np.concatenate(self.training, axis=1)
+        return scores, float((separation / np.sqrt(variance + internal)).mean())

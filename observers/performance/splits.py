@@ -1,0 +1,245 @@
+"""Which cases train and which test. A group never sits on both sides."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from observers.draws import generator
+from observers.performance.cases import Cases
+from observers.performance.evaluation import Evaluation
+from observers.settings import Array, SettingError
+
+_UNGROUP = "or set evaluation.groups = false if the cases are independent"
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Each case's fold and group. Arrays hold the absent cases, then the present ones.
+
+    Keep one for many rows: it caches all that does not depend on the scores, and pickles
+    without that cache.
+    """
+
+    n_absent: int
+    n_present: int
+    folds: int
+    """How many times the observer is trained; 1 for a fixed split."""
+    fold: Array
+    """The fold that tests each case, or -1 for a case that only trains."""
+    group: Array
+    """The unit that variances are summed over: a label, a pair of twins or a single case."""
+    labelled: bool = False
+    pooled: bool = False
+    """Whether the folds are so small that their scores are analysed as one."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def by_class(self, values: Array) -> tuple[Array, Array]:
+        """Cut an array over all cases into its absent and present parts."""
+        return values[: self.n_absent], values[self.n_absent :]
+
+    def training(self, fold: int) -> tuple[Array, Array]:
+        """Return the masks of the absent and present cases that train for a fold."""
+        return self.by_class(self.fold != fold)
+
+    def test(self, fold: int) -> tuple[Array, Array]:
+        """Return the masks of the absent and present cases that a fold tests."""
+        return self.by_class(self.fold == fold)
+
+    @cached_property
+    def scored(self) -> Array:
+        """Return the positions, among all cases, of those that some fold tests."""
+        return np.flatnonzero(self.fold >= 0)
+
+    @cached_property
+    def cases(self) -> Cases:
+        """Return the scored cases, for the statistics."""
+        scored = self.scored
+        fold = None if self.pooled else self.fold[scored]
+        return Cases(scored >= self.n_absent, fold, self.group[scored], student=self.labelled)
+
+    @cached_property
+    def test_counts(self) -> Array:
+        """Return how many cases each fold tests, as (class, fold)."""
+        return np.array(
+            [np.bincount(f[f >= 0], minlength=self.folds) for f in self.by_class(self.fold)]
+        )
+
+    @cached_property
+    def blocks(self) -> list[Array]:
+        """Return each class's test positions as (fold, case), padded with the class's size."""
+        blocks = []
+        for fold, counts in zip(self.by_class(self.fold), self.test_counts, strict=True):
+            block = np.full((self.folds, counts.max()), len(fold))
+            filled = np.arange(counts.max()) < counts[:, None]
+            block[filled] = np.argsort(fold, kind="stable")[len(fold) - counts.sum() :]
+            blocks.append(block)
+        return blocks
+
+
+def make_split(
+    evaluation: Evaluation,
+    n_absent: int,
+    n_present: int,
+    absent_groups: ArrayLike | None = None,
+    present_groups: ArrayLike | None = None,
+    twins: bool = False,
+    seed: int = 1,
+) -> Split:
+    """Assign the cases to folds, or raise SettingError with the fix.
+
+    The two arrays of group labels share one numbering. `twins` says that absent[i] and
+    present[i] may share a background, which makes them one group; it is ignored for classes of
+    unequal size. With `groups = false` twins still stay in one fold, but count as independent.
+    """
+    if min(n_absent, n_present) < 4:
+        raise SettingError(
+            "images",
+            f"there are {n_absent} absent and {n_present} present cases; each class needs at "
+            "least 4, to train on 2 and test on 2",
+        )
+    labels = _labels(n_absent, n_present, absent_groups, present_groups)
+    if labels is not None:
+        twins = twins or np.array_equal(labels[:n_absent], labels[n_absent:])
+    twins = twins and n_absent == n_present
+    single = np.arange(n_absent + n_present)
+    group = single % n_absent if twins and evaluation.groups else single
+    if labelled := labels is not None and evaluation.groups:
+        group = np.asarray(labels)
+    present = single >= n_absent
+
+    if evaluation.train:
+        folds, fold = 1, _fixed(evaluation.train, n_absent, n_present)
+    else:
+        folds, random = evaluation.folds, generator(seed, "folds")
+        if evaluation.leave_out:
+            folds = min(n_absent, n_present) // evaluation.leave_out
+            if folds < 2:
+                raise SettingError(
+                    "evaluation.leave_out", f"use at most {min(n_absent, n_present) // 2}"
+                )
+        if labelled:
+            fold = _balance(group, present, folds, random)
+        else:
+            absent = random.permutation(n_absent)
+            fold = np.concatenate([absent, absent if twins else random.permutation(n_present)])
+            fold %= folds
+        if evaluation.leave_out:
+            fold = np.unique(fold, return_inverse=True)[1]
+            folds = int(fold.max()) + 1
+    pooled = evaluation.leave_out is not None
+    split = Split(n_absent, n_present, folds, fold.astype(np.int32), group, labelled, pooled)
+    _check(split, evaluation)
+    return split
+
+
+def _labels(
+    n_absent: int, n_present: int, absent: ArrayLike | None, present: ArrayLike | None
+) -> Array | None:
+    if absent is None and present is None:
+        return None
+    if np.shape(absent) != (n_absent,) or np.shape(present) != (n_present,):  # type: ignore[arg-type]
+        raise SettingError(
+            "evaluation.groups",
+            f"needs a label for each of the {n_absent} absent and {n_present} present cases",
+        )
+    labels = np.concatenate([np.asarray(absent), np.asarray(present)])
+    if labels.dtype.kind not in "iu":
+        labels = np.unique(labels, return_inverse=True)[1]
+    return labels.astype(np.int64)
+
+
+def _fixed(train: tuple[int, int], n_absent: int, n_present: int) -> Array:
+    if train[0] > n_absent - 2 or train[1] > n_present - 2:
+        raise SettingError(
+            "evaluation.train",
+            f"must leave 2 of the {n_absent} absent and {n_present} present cases to test; use "
+            f"at most [{n_absent - 2}, {n_present - 2}]",
+        )
+    return np.repeat(
+        [-1, 0, -1, 0], [train[0], n_absent - train[0], train[1], n_present - train[1]]
+    )
+
+
+def _balance(labels: Array, present: Array, folds: int, random: np.random.Generator) -> Array:
+    """Give each group, largest first, to the fold that has least of the classes it holds."""
+    distinct, group = np.unique(labels, return_inverse=True)
+    sizes = np.bincount(2 * group + present, minlength=2 * len(distinct)).reshape(-1, 2)
+    shares = sizes / sizes.sum(axis=0)
+    order = random.permutation(len(distinct))
+    order = order[np.argsort(-shares[order].sum(axis=1), kind="stable")]
+    load, fold = np.zeros((folds, 2)), np.empty(len(distinct), np.intp)
+    for one in order:
+        fold[one] = np.argmin(load @ shares[one])
+        load[fold[one]] += shares[one]
+    return fold[group]
+
+
+def _check(split: Split, evaluation: Evaluation) -> None:
+    tested = split.test_counts
+    if split.labelled:
+        _check_groups(split, evaluation)
+    if not split.pooled and tested.min() < 2:
+        fewest = min(split.n_absent, split.n_present)
+        raise SettingError(
+            "evaluation.folds",
+            f"each of {split.folds} folds needs 2 cases of each class, but "
+            + (
+                f"the groups cannot be shared out so; use fewer folds, {_UNGROUP}"
+                if fewest >= 2 * split.folds
+                else f"one class has only {fewest}; add cases, or use at most {fewest // 2} folds"
+            ),
+        )
+    rivals = split.n_absent if split.pooled else int(tested[0].min())
+    if evaluation.alternatives > rivals + 1:
+        raise SettingError(
+            "evaluation.alternatives",
+            f"a fold tests only {rivals} absent cases; use at most {rivals + 1}, or add cases",
+        )
+
+
+def _check_groups(split: Split, evaluation: Evaluation) -> None:
+    if evaluation.exact_interval and len(np.unique(split.group)) < len(split.group):
+        raise SettingError(
+            "evaluation.exact_interval",
+            f"holds only for independent cases, and these are in groups; remove it, {_UNGROUP}",
+        )
+    tested = split.fold >= 0
+    if len(cut := np.intersect1d(split.group[tested], split.group[~tested])):
+        raise SettingError(
+            "evaluation.train",
+            f"puts cases of group {cut[0]} on both sides of the split; use folds, {_UNGROUP}",
+        )
+    key = "train" if evaluation.train else "leave_out" if split.pooled else "folds"
+    needed = split.folds if key == "folds" else 2
+    parts = zip(("absent", "present"), *map(split.by_class, (split.group, tested)), strict=True)
+    for name, group, mask in parts:
+        if (count := len(np.unique(group[mask]))) < needed:
+            fewer = f"use at most {count} folds" if count > 1 else "add groups"
+            raise SettingError(
+                f"evaluation.{key}",
+                f"needs {needed} groups to test, but the {name} cases have {count}; {fewer}, "
+                + _UNGROUP,
+            )
+
+
+def check_training_size(split: Split, fitted_size: int, variants: int = 1) -> None:
+    """Refuse training sets too small to invert a covariance of `Observer.fitted_size`.
+
+    With several signal `variants` the covariance comes from the absent cases alone.
+    """
+    absent, present = np.array([[split.n_absent], [split.n_present]]) - split.test_counts
+    if min(absent.min(), present.min()) < 2:
+        raise SettingError("evaluation", "leaves fewer than 2 cases of a class to train; add cases")
+    cases, means = (int(absent.min()), 1) if variants > 1 else (int((absent + present).min()), 2)
+    if cases - means < fitted_size:
+        raise SettingError(
+            "channels",
+            f"too few cases: fitting {fitted_size} channel outputs needs at least "
+            f"{fitted_size + means} {'absent ' if variants > 1 else ''}training cases, and there "
+            f"are {cases}; use fewer channels or slices, or more cases",
+        )
