@@ -36,6 +36,13 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     return f"did you mean '{nearest[0]}'?" if nearest else f"choose from: {', '.join(choices)}"
 
 
+def _plain(value: Any) -> Any:
+    """Strict validation takes tuples and Python's own numbers, not lists or NumPy's."""
+    if isinstance(value, list | tuple):
+        return tuple(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
 class Settings(BaseModel):
     """Immutable settings, declared once beside the science that reads them."""
 
@@ -54,7 +61,7 @@ class Settings(BaseModel):
         for key in given:
             if key not in cls.model_fields:
                 raise SettingError(key, f"unknown key; {suggest(key, cls.model_fields)}")
-        return {key: tuple(v) if isinstance(v, list) else v for key, v in given.items()}
+        return {key: _plain(value) for key, value in given.items()}
 
     def unread(self, shape: Shape) -> dict[str, str]:
         """Map each key that has no effect on cases of this shape to what would give it one."""

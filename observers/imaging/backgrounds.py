@@ -113,9 +113,13 @@ class PowerLaw(Background):
     exponent: float = Field(default=3.0, ge=0, le=8, description="Mammograms are near 3.")
 
     def spectrum(self) -> Array:
-        """Return f^-exponent, with no power at f = 0."""
+        """Return f^-exponent. The mean, f = 0, has the power of the lowest other frequency.
+
+        If every case had the same mean, summing its pixels would find any lesion without error.
+        """
         slices, rows, cols = self.sampling.shape
         aspect = self.slice_mm / self.pixel_mm if self.slice_mm and self.pixel_mm else 1.0
         axes = np.ix_(np.fft.fftfreq(slices, aspect), np.fft.fftfreq(rows), np.fft.fftfreq(cols))
         squared = axes[0] ** 2 + axes[1] ** 2 + axes[2] ** 2
-        return np.power(squared, -self.exponent / 2, out=np.zeros_like(squared), where=squared > 0)
+        squared[0, 0, 0] = squared[squared > 0].min()
+        return squared ** (-self.exponent / 2)

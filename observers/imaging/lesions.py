@@ -54,10 +54,13 @@ class Irregular(RandomLesion):
             )
             return np.exp(self.irregularity * np.clip(total * np.sqrt(2 / len(waves)), -2.5, 2.5))
 
-        around = np.linspace(0, 2 * np.pi, 720, endpoint=False)
-        scale = self.diameter_mm / 2 / lobes(0.0, np.sin(around), np.cos(around)).mean()
+        around = np.linspace(-np.pi, np.pi, 721)
+        outline = lobes(0.0, np.sin(around), np.cos(around))
+        scale = self.diameter_mm / 2 / outline[:-1].mean()
 
         def inside(z: float, y: Array, x: Array) -> Array:
+            if z == 0:  # The central slice, and so every 2-D image, needs only the outline.
+                return y**2 + x**2 <= np.interp(np.arctan2(y, x), around, (scale * outline) ** 2)
             r = np.maximum(np.sqrt(z**2 + y**2 + x**2), 1e-12)
             return r <= scale * lobes(z / r, y / r, x / r)
 
