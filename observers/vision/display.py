@@ -63,7 +63,9 @@ class Display(Settings):
     @model_validator(mode="after")
     def _possible(self) -> Self:
         if self.window and not self.window[0] < self.window[1]:
-            raise SettingError("window", f"must be [low, high] with low < high, not {[*self.window]}")
+            raise SettingError(
+                "window", f"must be [low, high] with low < high, not {[*self.window]}"
+            )
         low, high = GSDF_RANGE_CD_M2
         other = 'or set curve = "linear"'
         if self.curve == "gsdf" and not low < self.max_cd_m2 <= high:

@@ -29,9 +29,7 @@ class Eye(Settings):
     )
     max_field_deg: PositiveFloat = Field(default=12.0, description="Integration area, Xmax.")
     max_cycles: PositiveFloat = Field(default=15.0, description="Cycles integrated, Nmax.")
-    noise_density: NonNegativeFloat = Field(
-        default=3e-8, description="Neural noise in s·deg², Φ0."
-    )
+    noise_density: NonNegativeFloat = Field(default=3e-8, description="Neural noise in s·deg², Φ0.")
     inhibition_cpd: PositiveFloat = Field(default=7.0, description="Lateral inhibition, u0.")
     photons_per_troland: PositiveFloat = Field(default=1.24e6, description="Per s·deg², p.")
     tau1_s: NonNegativeFloat = Field(default=0.032, description="Receptor time constant.")

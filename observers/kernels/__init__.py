@@ -1,0 +1,1 @@
+"""The compiled fast path. Importing any module here imports Numba."""
