@@ -1,0 +1,200 @@
+"""The product moments behind every multi-reader variance.
+
+A success kernel has indices such as reader, absent case and present case. For each set of
+indices we sum the products of all pairs of its entries that agree on that set. Inclusion and
+exclusion turn those sums into sums over pairs that agree on that set and on nothing else, whose
+means are unbiased in any design (Gallas's U-statistic moments).
+
+The sums are whole numbers and the rest is done in fractions, so a variance, which is a small
+difference of large terms, loses no digits and is zero exactly when it should be.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from observers.settings import Array
+
+Sums = dict[str, Array]
+"""For each set of shared indices, spelled as letters, a (modality, modality) array of integers."""
+
+_BLOCK = 2**19
+"""Pairs of cases compared at once. Sums of that many products, each at most 4, fit a float32."""
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Sums of products of a kernel, and how many products each has."""
+
+    indices: str
+    totals: Array
+    """The kernel's sum for each modality, in units of 1 / `scale`."""
+    sizes: Array
+    sums: Sums
+    counts: Sums
+    scale: int = 1
+
+    def mean(self, m: int) -> Fraction:
+        """Return the mean success in one modality."""
+        return Fraction(int(self.totals[m]), self.scale * int(self.sizes[m]))
+
+    def share(self, shared: str, m: int, n: int) -> Fraction:
+        """Return the fraction of all pairs of entries that agree on these indices."""
+        return Fraction(int(self.counts[shared][m, n]), int(self.counts[""][m, n]))
+
+    def biased(self, shared: str, m: int, n: int) -> Fraction:
+        """Return the mean product over pairs that agree on at least these indices."""
+        count = int(self.counts[shared][m, n])
+        return Fraction(int(self.sums[shared][m, n]), self.scale**2 * count or 1)
+
+    def unbiased(self, shared: str, m: int, n: int) -> Fraction | None:
+        """Return the mean product over pairs that agree on these indices alone, if any do."""
+        count = self._exactly(self.counts, shared, m, n)
+        if not count:
+            return None
+        return Fraction(self._exactly(self.sums, shared, m, n), self.scale**2 * count)
+
+    def covariance(self, m: int, n: int) -> Fraction | None:
+        """Return the unbiased covariance of two means, unless the study is too small for one."""
+        apart = self.unbiased("", m, n)
+        return None if apart is None else self.mean(m) * self.mean(n) - apart
+
+    def biased_covariance(self, m: int, n: int) -> Fraction:
+        """Return the covariance with biased moments in place of the unbiased ones."""
+        weighted = sum(
+            self._exactly(self.counts, shared, m, n) * self.biased(shared, m, n)
+            for shared in self.sums
+        )
+        return Fraction(weighted) / int(self.counts[""][m, n]) - self.biased("", m, n)
+
+    def component(self, effect: str, m: int, n: int) -> Fraction | None:
+        """Return the unbiased covariance due to one main effect or interaction."""
+        total = Fraction(0)
+        for shared in self.sums:
+            if set(shared) <= set(effect):
+                moment = self.unbiased(shared, m, n)
+                if moment is None:
+                    return None
+                total += (-1) ** (len(effect) - len(shared)) * moment
+        return total
+
+    @staticmethod
+    def _exactly(sums: Sums, shared: str, m: int, n: int) -> int:
+        return sum(
+            (-1) ** (len(more) - len(shared)) * int(values[m, n])
+            for more, values in sums.items()
+            if set(shared) <= set(more)
+        )
+
+
+def _gram(values: Array) -> Array:
+    flat = values.reshape(len(values), -1)
+    return flat @ flat.T
+
+
+def _big_gram(values: Array) -> Array:
+    """Use Python's integers, for products that may pass 2^63."""
+    return _gram(values.astype(object))
+
+
+@dataclass(frozen=True)
+class _Margins:
+    """What is kept of a kernel (modality, reader, absent, present) too large to hold."""
+
+    by_absent: Array  # (modality, reader, absent)
+    by_present: Array  # (modality, reader, present)
+    within: Array  # (reader, modality, modality): products at one reader and pair of cases
+    across: Array  # (modality, modality): products at one pair of cases
+
+    def pooled(self) -> Sums:
+        by_reader = self.by_absent.sum(2)
+        return {
+            "": _big_gram(by_reader.sum(1)),
+            "r": _big_gram(by_reader),
+            "a": _big_gram(self.by_absent.sum(1)),
+            "p": _big_gram(self.by_present.sum(1)),
+            "ra": _gram(self.by_absent),
+            "rp": _gram(self.by_present),
+            "ap": self.across,
+            "rap": self.within.sum(0),
+        }
+
+    def of_reader(self, reader: int) -> Sums:
+        return {
+            "": _big_gram(self.by_absent[:, reader].sum(1)),
+            "a": _gram(self.by_absent[:, reader]),
+            "p": _gram(self.by_present[:, reader]),
+            "ap": self.within[reader],
+        }
+
+
+def _blocks(rows: int, columns: int) -> Iterator[tuple[slice, slice]]:
+    width = min(columns, _BLOCK)
+    height = _BLOCK // width
+    for row in range(0, rows, height):
+        for column in range(0, columns, width):
+            yield slice(row, row + height), slice(column, column + width)
+
+
+def _successes(absent: Array, present: Array) -> _Margins:
+    """Count 2 for a pair in the right order and 1 for a tie. NaN compares false, so counts 0."""
+    modalities, readers, _ = absent.shape
+    by_absent, by_present = np.zeros(absent.shape, np.int64), np.zeros(present.shape, np.int64)
+    within = np.zeros((readers, modalities, modalities), np.int64)
+    across = np.zeros((modalities, modalities), np.int64)
+    for rows, columns in _blocks(absent.shape[2], present.shape[2]):
+        low, high = absent[:, :, rows, None], present[:, :, None, columns]
+        total = np.zeros((modalities, low.shape[2], high.shape[3]), np.float32)
+        for r in range(readers):
+            kernel = (high[:, r] > low[:, r]).view(np.int8) + (high[:, r] >= low[:, r])
+            kernel = kernel.astype(np.float32)
+            by_absent[:, r, rows] += kernel.sum(2).astype(np.int64)
+            by_present[:, r, columns] += kernel.sum(1).astype(np.int64)
+            within[r] += _gram(kernel).astype(np.int64)
+            total += kernel
+        across += _gram(total.astype(np.float64)).astype(np.int64)
+    return _Margins(by_absent, by_present, within, across)
+
+
+def _design(absent: Array, present: Array) -> _Margins:
+    """Do the same for a kernel that is 1 wherever both cases were read."""
+    a, p = (np.logical_not(np.isnan(scores)).astype(np.int64) for scores in (absent, present))
+    modalities, readers, _ = a.shape
+    within = np.einsum("mri,nri->rmn", a, a) * np.einsum("mrj,nrj->rmn", p, p)
+    both_a, both_p = (
+        _gram(read.reshape(modalities * readers, -1).astype(np.float64)).astype(np.int64)
+        for read in (a, p)
+    )
+    across = (both_a * both_p).reshape(modalities, readers, modalities, readers).sum((1, 3))
+    return _Margins(a * p.sum(2, keepdims=True), p * a.sum(2, keepdims=True), within, across)
+
+
+def rating_moments(absent: Array, present: Array) -> tuple[Moments, list[Moments]]:
+    """Return the moments of ratings (modality, reader, case): pooled, and for each reader."""
+    kernel, design = _successes(absent, present), _design(absent, present)
+    totals, sizes = kernel.by_absent.sum(2), design.by_absent.sum(2)
+    pooled = Moments("rap", totals.sum(1), sizes.sum(1), kernel.pooled(), design.pooled(), 2)
+    return pooled, [
+        Moments("ap", totals[:, r], sizes[:, r], kernel.of_reader(r), design.of_reader(r), 2)
+        for r in range(absent.shape[1])
+    ]
+
+
+def binary_moments(correct: Array) -> tuple[Moments, list[Moments]]:
+    """Return the moments of successes (modality, reader, case): pooled, and for each reader."""
+    kernel, design = (correct == 1).astype(np.int64), (~np.isnan(correct)).astype(np.int64)
+    totals, sizes = kernel.sum(2), design.sum(2)
+
+    def pooled(values: Array) -> Sums:
+        kept = {"": values.sum((1, 2)), "r": values.sum(2), "c": values.sum(1), "rc": values}
+        return {shared: _gram(margin) for shared, margin in kept.items()}
+
+    def single(values: Array) -> Sums:
+        return {"": _gram(values.sum(1)), "c": _gram(values)}
+
+    return Moments("rc", totals.sum(1), sizes.sum(1), pooled(kernel), pooled(design)), [
+        Moments("c", totals[:, r], sizes[:, r], single(kernel[:, r]), single(design[:, r]))
+        for r in range(correct.shape[1])
+    ]

@@ -1,0 +1,51 @@
+"""Simulated ratings with a known AUC, for trying a design before anyone reads."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from observers.settings import Array
+
+
+@dataclass(frozen=True)
+class RoeMetz:
+    """Roe and Metz's model: a rating is a class mean plus six independent normal effects.
+
+    `separations` holds the distance between the class means in each modality. The other fields
+    are variances. Every effect is drawn anew for each class.
+    """
+
+    separations: tuple[float, ...] = (1.5, 1.5)
+    reader: float = 0.03
+    case: float = 0.3
+    reader_case: float = 0.2
+    modality_reader: float = 0.03
+    modality_case: float = 0.3
+    error: float = 0.2
+
+    def auc(self, modality: int) -> float:
+        """Return the AUC over all readers and cases."""
+        variance = self.reader + self.case + self.reader_case
+        variance += self.modality_reader + self.modality_case + self.error
+        return float(ndtr(self.separations[modality] / math.sqrt(2 * variance)))
+
+    def draw(
+        self, rng: np.random.Generator, *, readers: int, absent: int, present: int
+    ) -> tuple[Array, Array]:
+        """Return the absent and the present ratings, each (modality, reader, case)."""
+        modalities = len(self.separations)
+
+        def ratings(cases: int) -> Array:
+            effects = [
+                (self.reader, (1, readers, 1)),
+                (self.case, (1, 1, cases)),
+                (self.reader_case, (1, readers, cases)),
+                (self.modality_reader, (modalities, readers, 1)),
+                (self.modality_case, (modalities, 1, cases)),
+                (self.error, (modalities, readers, cases)),
+            ]
+            return np.asarray(sum(rng.normal(0, math.sqrt(v), shape) for v, shape in effects))
+
+        return ratings(absent), ratings(present) + np.reshape(self.separations, (-1, 1, 1))
