@@ -1,8 +1,8 @@
 """Dask clients from a description of a cluster. Importing this package does not import Dask."""
 
-from cluster.connection import connect, waiting_for
+from cluster.connection import connect, notes, waiting_for
 from cluster.description import Capacity, Description
 from cluster.errors import ClusterError
 from cluster.reading import describe
 
-__all__ = ["Capacity", "ClusterError", "Description", "connect", "describe", "waiting_for"]
+__all__ = ["Capacity", "ClusterError", "Description", "connect", "describe", "notes", "waiting_for"]

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cluster.description import MIN_WORKER_BYTES, Description, Existing, Local
+from cluster.description import MIN_WORKER_BYTES, Description, Existing, Local, Queue
 from cluster.errors import ClusterError
 from cluster.local import Processes
 from cluster.pool import Pool
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from distributed import Client, SpecCluster
 
 _pools: "weakref.WeakKeyDictionary[Client, Pool]" = weakref.WeakKeyDictionary()
+_notes: "weakref.WeakKeyDictionary[Client, list[str]]" = weakref.WeakKeyDictionary()
 
 
 @contextmanager
@@ -32,17 +33,23 @@ def connect(
     with ExitStack() as stack:
         if isinstance(description, Local):
             yield _local(stack, description, _folder(stack, scratch), preload)
-        elif isinstance(description, Existing):
+        elif isinstance(description, Queue):
+            yield _queue(stack, description, _folder(stack, scratch), preload)
+        else:
             from cluster.existing import join
 
+            assert isinstance(description, Existing)
             yield stack.enter_context(join(description))
-        else:
-            raise ClusterError(f"cannot start {description}")
 
 
 def waiting_for(client: "Client") -> str:
     """Say what a cluster's missing workers wait for. Raise `ClusterError` if none can come."""
     return _pools[client].waiting_for() if client in _pools else ""
+
+
+def notes(client: "Client") -> list[str]:
+    """Return what a user of a batch queue should know: where the logs and the dashboard are."""
+    return _notes.get(client, [])
 
 
 def _local(stack: ExitStack, local: Local, folder: Path, preload: Sequence[str]) -> "Client":
@@ -70,6 +77,26 @@ def _local(stack: ExitStack, local: Local, folder: Path, preload: Sequence[str])
         if time.monotonic() > deadline:
             raise ClusterError(f"{local} did not start within {duration(local.wait)}")
         time.sleep(0.01)
+    return client
+
+
+def _queue(stack: ExitStack, queue: Queue, folder: Path, preload: Sequence[str]) -> "Client":
+    from cluster import batch, queues, scheduler
+
+    queues.require_commands(queue)
+    shared, security = stack.enter_context(batch.run_folder(queue))
+    stack.enter_context(scheduler.quiet())
+    address = batch.scheduler_address(queue)
+    cluster = stack.enter_context(
+        scheduler.serve(folder, queue.dashboard_port, security, **address)
+    )
+    launcher = queues.Jobs(queue, cluster.scheduler_address, shared, preload)
+    client = _attach(stack, cluster, Pool(launcher, queue.jobs, queue.idle))
+    port = scheduler.dashboard_port(cluster)
+    _notes[client] = [
+        f"Job logs: {shared}",
+        f"Dask's dashboard: run `{batch.tunnel(port)}`, then open http://localhost:{port}/status",
+    ]
     return client
 
 

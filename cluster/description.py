@@ -1,6 +1,7 @@
 """What a cluster is made of: the keys of a cluster file. Nothing here starts anything."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -213,6 +214,16 @@ class Queue(Managed):
             raise ValueError(
                 f"memory: it is shared by the job's {self.cores} worker(s), and each needs at "
                 f"least {MIN_WORKER_BYTES // 10**6} MB"
+            )
+        if self.kind == "sge" and self.cores > 1 and "-pe " not in " ".join(self.directives):
+            raise ValueError(
+                "cores: SGE gives a job several cores only through your site's parallel "
+                f'environment; add it, as in directives = ["-pe smp {self.cores}"]'
+            )
+        if not re.fullmatch(r"[\w.@+/=,-]+", str(self.shared_directory)):
+            raise ValueError(
+                f"shared_directory: a job's directives cannot hold {self.shared_directory}; "
+                "choose a path without spaces, quotes or variables"
             )
         if self.walltime < 60:
             raise ValueError("walltime: must be at least 1 min")

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from cluster import tuning
+from cluster.errors import ClusterError
 from cluster.pool import tail
 
 
@@ -38,6 +39,12 @@ class Processes:
             self._send_address(process)
 
     def start(self, name: str) -> None:
+        try:
+            self._spawn(name)
+        except OSError as error:
+            raise ClusterError(f"cannot start a worker in {self._folder}: {error}") from None
+
+    def _spawn(self, name: str) -> None:
         folder = self._folder / name
         folder.mkdir(parents=True)
         arguments = [name, str(folder), str(self._memory), *self._preload]
@@ -49,13 +56,13 @@ class Processes:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env=os.environ | tuning.THREAD_LIMITS | {"PYTHONPATH": path},
+                env=os.environ | tuning.ENVIRONMENT | {"PYTHONPATH": path},
                 start_new_session=True,
             )
         if self._address:
             self._send_address(self._processes[name])
 
-    def states(self) -> dict[str, str]:
+    def states(self, absent: Collection[str]) -> dict[str, str]:
         for name, process in self._processes.items():
             if process.poll() is None and _resident_bytes(process) > self._memory:
                 process.kill()

@@ -42,8 +42,8 @@ class Launcher(Protocol):
     def start(self, name: str) -> None:
         """Start a unit."""
 
-    def states(self) -> dict[str, str]:
-        """Map each unit that has not ended to a word on what it does until it connects."""
+    def states(self, absent: Collection[str]) -> dict[str, str]:
+        """Map each unit that has not ended to what it does. The `absent` ones have no worker."""
 
     def stop(self, names: Collection[str]) -> None:
         """End these units, if they have not ended, and forget them."""
@@ -103,24 +103,29 @@ class Pool:
         self._names = (f"sweep{number}" for number in itertools.count())
         self._closing = threading.Event()
         self._thread: threading.Thread | None = None
+        self._begun = threading.Event()
+        self._ever_connected = False
         self._false_starts = 0
         self._retry_at = 0.0
-        self._failure: ClusterError | None = None
+        self._refusal = ""
+        self._failure = ""
         self._waiting = f"{launcher.noun}s to start"
 
     def fill(self) -> None:
         """Start the smallest allowed number of units, and at least one."""
-        self._grow(max(1, self._size.min), connected=False)
+        self._grow(max(1, self._size.min))
 
     def watch(self, gauge: Gauge) -> None:
-        """Keep the size from now on."""
+        """Keep the size from now on. Raise if not even one unit can be started."""
         self._thread = threading.Thread(target=self._keep, args=(gauge,), daemon=True)
         self._thread.start()
+        self._begun.wait()
+        self.waiting_for()
 
     def waiting_for(self) -> str:
         """Say what stands between the cluster and more workers; raise if none can come."""
         if self._failure:
-            raise ClusterError(str(self._failure))
+            raise ClusterError(self._failure)
         return self._waiting
 
     def close(self) -> None:
@@ -133,16 +138,20 @@ class Pool:
             self._stop(list(self._units))
 
     def _keep(self, gauge: Gauge) -> None:
-        while not self._closing.wait(self._launcher.interval_s):
+        while not self._closing.is_set():
             try:
-                self._step(gauge)
-            except (ClusterError, OSError) as error:
+                if self._begun.is_set():
+                    self._step(gauge)
+                else:
+                    self._grow(1)
+            except Exception as error:
                 # A long-lived service must recover once the cause has gone, so keep trying.
-                self._failure = ClusterError(str(error))
+                self._failure = str(error) or repr(error)
                 self._retry_at = time.monotonic() + RETRY_S
+            self._begun.set()
+            self._closing.wait(self._launcher.interval_s)
 
     def _step(self, gauge: Gauge) -> None:
-        states = self._launcher.states()
         load, now = gauge.load(), time.monotonic()
         workers: dict[str, list[str]] = {}
         for worker in load.workers:
@@ -150,13 +159,15 @@ class Pool:
         for name in self._units.keys() & {*workers, *map(_unit_of, load.seen)}:
             unit = self._units[name]
             if unit.connected_at is None:
-                self._false_starts, unit.busy_at = 0, now
+                self._ever_connected, self._false_starts, unit.busy_at = True, 0, now
             unit.connected_at = now
             if any(load.workers[worker] for worker in workers.get(name, ())):
                 unit.busy_at = now
-        if workers:
-            self._failure = None
-        self._reap(states, now, connected=bool(workers))
+        if workers or now >= self._retry_at:
+            self._failure = ""
+        absent = [name for name in self._units if name not in workers]
+        states = self._launcher.states(absent)
+        self._reap(absent, states, now, connected=bool(workers))
 
         wanted = math.ceil(load.tasks / self._launcher.threads)
         wanted = min(max(wanted, self._size.min), self._size.max)
@@ -166,46 +177,51 @@ class Pool:
             gauge.retire([worker for name in surplus for worker in workers[name]])
             self._stop(surplus)
         if now >= self._retry_at:
-            self._grow(wanted, connected=bool(workers))
+            self._grow(wanted)
         counts = Counter(states.get(n, "starting") for n in self._units if n not in workers)
         noun = self._launcher.noun
-        self._waiting = ", ".join(f"{n} {noun}{'s' * (n > 1)} {s}" for s, n in counts.items())
+        waiting = ", ".join(f"{n} {noun}{'s' * (n > 1)} {s}" for s, n in counts.items())
+        self._waiting = waiting or self._refusal
 
-    def _reap(self, states: dict[str, str], now: float, *, connected: bool) -> None:
-        for name, unit in list(self._units.items()):
-            absent = unit.connected_at is not None and now - unit.connected_at > ABSENCE_S
-            if name in states and not absent:
+    def _reap(
+        self, absent: list[str], states: dict[str, str], now: float, *, connected: bool
+    ) -> None:
+        for name in absent:
+            last_seen = self._units[name].connected_at
+            if name in states and (last_seen is None or now - last_seen < ABSENCE_S):
                 continue
             label, log = self._launcher.label(name), self._launcher.log(name)
             self._stop([name])
-            if unit.connected_at is not None:
+            if last_seen is not None:
                 logger.info("%s has ended", label)
                 continue
             self._false_starts += 1
-            if self._false_starts >= FALSE_STARTS:
-                problem = f"{label} ended before it connected, as did the {FALSE_STARTS - 1} before"
-                problem += f"; its log ends:\n{log}" if log else ", and left no log"
-                self._refused(f"{problem}\n{self._launcher.advice}".strip(), connected=connected)
+            patience = FALSE_STARTS if self._ever_connected else min(FALSE_STARTS, self._size.max)
+            if self._false_starts >= patience:
+                problem = f"{label} ended before it connected"
+                problem += f"; its log ends:\n{log}" if log else ", and left no log."
+                self._refused(f"{problem}\n{self._launcher.advice}".strip(), fatal=not connected)
 
-    def _grow(self, count: int, *, connected: bool) -> None:
+    def _grow(self, count: int) -> None:
         while len(self._units) < count and not self._closing.is_set():
             name = next(self._names)
             # Noted first, so that an interrupt in mid-start cannot leave a unit behind.
             self._units[name] = _Unit()
             try:
                 self._launcher.start(name)
-            except (ClusterError, OSError) as error:
+            except ClusterError as error:
                 del self._units[name]
-                # Many sites cap a user's jobs. Those that were accepted can still do the work.
-                self._refused(str(error), connected=connected or bool(self._units))
+                # Sites cap a user's jobs, and a busy controller refuses one now and then.
+                self._refused(str(error), fatal=not (self._units or self._ever_connected))
                 return
+            self._refusal = ""
 
-    def _refused(self, problem: str, *, connected: bool) -> None:
-        if not connected:
+    def _refused(self, problem: str, *, fatal: bool) -> None:
+        if fatal:
             raise ClusterError(problem)
         if not self._retry_at:
-            logger.warning("going on with fewer %ss: %s", self._launcher.noun, problem)
-        self._retry_at = time.monotonic() + RETRY_S
+            logger.warning("going on with fewer %ss for now: %s", self._launcher.noun, problem)
+        self._refusal, self._retry_at = problem, time.monotonic() + RETRY_S
 
     def _stop(self, names: Collection[str]) -> None:
         self._launcher.stop(names)

@@ -1,16 +1,16 @@
 """Dask's settings, where its defaults do not suit long numerical tasks."""
 
-THREAD_LIMITS = dict.fromkeys(
-    (
-        "OMP_NUM_THREADS",
-        "OPENBLAS_NUM_THREADS",
-        "MKL_NUM_THREADS",
-        "VECLIB_MAXIMUM_THREADS",
-        "NUMBA_NUM_THREADS",
-    ),
-    "1",
-)
-"""There is a worker for every core already, so these override the user's environment."""
+ENVIRONMENT = {
+    # There is a worker for every core already, so these override the user's environment.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "VECLIB_MAXIMUM_THREADS": "1",
+    "NUMBA_NUM_THREADS": "1",
+    # Dask's own value makes glibc map and zero new pages for every temporary array.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
+}
 
 WORKER = {
     # A worker that pauses with nothing to spill never resumes. One that is killed is replaced.
