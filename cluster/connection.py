@@ -81,9 +81,11 @@ def _local(stack: ExitStack, local: Local, folder: Path, preload: Sequence[str])
 
 
 def _queue(stack: ExitStack, queue: Queue, folder: Path, preload: Sequence[str]) -> "Client":
-    from cluster import batch, queues, scheduler
+    from cluster import batch, queues, scheduler, scripts
 
     queues.require_commands(queue)
+    # Loads dask-jobqueue in this thread, and shows a faulty description before anything starts.
+    scripts.sample_script(queue)
     shared, security = stack.enter_context(batch.run_folder(queue))
     stack.enter_context(scheduler.quiet())
     address = batch.scheduler_address(queue)

@@ -24,12 +24,26 @@ MAX_LOCAL_WORKERS = 1024
 MAX_JOBS = 10_000
 MIN_WORKER_BYTES = 200 * 10**6
 """A worker with its libraries loaded takes about this much before it reads an image."""
+_OTHER_NAMES = {
+    "partition": ["queue"],
+    "project": ["account"],
+    "time": ["walltime"],
+    "workers": ["jobs"],
+    "n_workers": ["workers", "jobs"],
+    "processes": ["workers", "cores"],
+    "job_extra_directives": ["directives"],
+    "job_script_prologue": ["prologue"],
+    "log_directory": ["shared_directory"],
+    "resource_spec": ["resources"],
+}
+"""What SLURM and dask-jobqueue call our keys."""
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:
     """Name the choice nearest to a mistyped word, or else list them all."""
-    choices = sorted(choices)
-    nearest = difflib.get_close_matches(str(word).lower(), choices, n=1)
+    choices, text = sorted(choices), str(word).lower()
+    known = [key for key in _OTHER_NAMES.get(text, ()) if key in choices]
+    nearest = known or difflib.get_close_matches(text, choices, n=1)
     return f"did you mean '{nearest[0]}'?" if nearest else f"choose from: {', '.join(choices)}"
 
 

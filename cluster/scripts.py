@@ -3,9 +3,12 @@
 import math
 import shlex
 import sys
+import tempfile
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from cluster import tuning
 from cluster.description import Queue
@@ -19,15 +22,13 @@ CONNECT_S = 60
 
 
 def job_script(
-    queue: Queue,
-    address: str = "SCHEDULER",
-    name: str = "NAME",
-    folder: Path | None = None,
-    preload: Sequence[str] = (),
+    queue: Queue, address: str, name: str, folder: Path, preload: Sequence[str] = ()
 ) -> str:
     """Return the script of a job whose workers join `address`, and which logs into `folder`."""
     try:
-        from dask_jobqueue import htcondor, lsf, pbs, sge, slurm
+        # Its import would turn Ctrl-C into a silent exit with status 0, and fail in a thread.
+        with mock.patch("signal.signal") if "dask_jobqueue" not in sys.modules else nullcontext():
+            from dask_jobqueue import htcondor, lsf, pbs, sge, slurm
     except ImportError:
         raise ClusterError(
             "a batch queue needs dask-jobqueue; run `pip install '.[queue]'` in your clone of "
@@ -52,12 +53,20 @@ def job_script(
         interface=queue.interface,
         # In double quotes, so that the node expands a variable such as $TMPDIR.
         local_directory=queue.local_directory and f'"{queue.local_directory}"',
-        log_directory=str(folder or queue.shared_directory),
+        log_directory=str(folder),
         job_script_prologue=[*queue.prologue, *_exports()],
-        worker_extra_args=_worker_arguments(queue, folder or queue.shared_directory, preload),
+        worker_extra_args=_worker_arguments(queue, folder, preload),
         **_dialect(queue),
     )
     return job.job_script()
+
+
+def sample_script(queue: Queue, preload: Sequence[str] = ()) -> str:
+    """Return a job's script with placeholders for what each run chooses anew."""
+    # dask-jobqueue creates the folder that it is given.
+    with tempfile.TemporaryDirectory() as folder:
+        script = job_script(queue, "SCHEDULER", "NAME", Path(folder), preload)
+    return script.replace(folder, str(queue.shared_directory / "RUN"))
 
 
 def _exports() -> list[str]:

@@ -41,6 +41,8 @@ async def _serve(address: str, name: str, folder: Path, memory: int) -> None:
         memory_limit=memory,
     ) as worker:
         await worker.finished()
+        # If the driver died, let the other thread clean up. Never wait for a running task.
+        await asyncio.sleep(1)
         os._exit(0)
 
 
