@@ -1,0 +1,60 @@
+"""The x-ray spectrum, and what of it passes through fat and gland."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from observers.imaging.tomosynthesis.tissues import TABLES, basis
+from observers.settings import Array
+
+ANODE_ANGLE_DEG = 20
+WINDOW_MM = 1.0
+"""The tube's beryllium window."""
+NODES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Beam:
+    """A spectrum in bins of 0.5 keV."""
+
+    kev: Array
+    share: Array
+    """The share of the photons in each bin."""
+    photons_per_mm2_mgy: float
+    hvl_mm_al: float
+
+    @functools.cached_property
+    def _quadrature(self) -> tuple[Array, Array]:
+        """Return the weights and the attenuations at the nodes of the spectrum's Gauss rule."""
+        scaled = np.interp(self.kev, self.kev[[0, -1]], [-1, 1])
+        root = np.sqrt(self.share)
+        q = np.linalg.qr(root[:, None] * np.polynomial.legendre.legvander(scaled, NODES - 1))[0]
+        nodes, vectors = np.linalg.eigh(q.T @ (self.kev[:, None] * q))
+        return (vectors[0] ** 2).astype(np.float32), basis(nodes).astype(np.float32)
+
+    def transmission(self, paths_mm: Array) -> Array:
+        """Return the share of photons that cross paths of shape (2, ...): fat, then gland."""
+        weights, mu = self._quadrature
+        flat = np.asarray(paths_mm, np.float32).reshape(2, -1)
+        passed = np.empty(flat.shape[1], np.float32)
+        for start in range(0, len(passed), 8192):
+            # einsum, unlike BLAS, gives a ray the same bits wherever it lies in the array.
+            exponent = np.einsum("me,mr->er", -mu, flat[:, start : start + 8192])
+            np.einsum("e,er->r", weights, np.exp(exponent), out=passed[start : start + 8192])
+        return passed.reshape(np.shape(paths_mm)[1:])
+
+
+@functools.lru_cache(maxsize=64)
+def spectrum(anode: str, kvp: float, filter: str, filter_mm: float) -> Beam:
+    """Return SpekPy's spectrum for a tube with a beryllium window and one filter."""
+    import spekpy
+
+    with TABLES:
+        tube = spekpy.Spek(kvp=kvp, th=ANODE_ANGLE_DEG, targ=anode)
+        tube.filter("Be", WINDOW_MM).filter(filter, filter_mm)
+        kev, per_cm2 = tube.get_spectrum(diff=False)
+        kerma_mgy, hvl = tube.get_kerma() / 1000, tube.get_hvl1()
+    kept = per_cm2 > 1e-12 * per_cm2.max()
+    total = per_cm2[kept].sum()
+    return Beam(kev[kept], per_cm2[kept] / total, float(total / 100 / kerma_mgy), float(hvl))

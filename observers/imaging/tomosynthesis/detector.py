@@ -1,0 +1,59 @@
+"""A photon-counting detector."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from observers.imaging.tomosynthesis.geometry import Window
+from observers.settings import Array
+
+LEAST_COUNT = 0.5
+"""What a pixel with no photon counts as, so that its logarithm exists."""
+
+
+def flood(window: Window, view: int, photons_per_mm2: float, at_mm: float) -> Array:
+    """Return each pixel's mean count with no breast, given the fluence `at_mm` from the source."""
+    distance, height = window.rays(view)
+    scale = np.float32(photons_per_mm2 * (window.pixel_mm * at_mm) ** 2 * height)
+    return scale / (distance * distance * distance)
+
+
+def line_integrals(counts: Array, flood: Array) -> Array:
+    """Return minus the logarithm of the share of photons that arrived."""
+    return np.log(flood / np.maximum(counts, np.float32(LEAST_COUNT)))
+
+
+@dataclass(frozen=True)
+class Detector:
+    """Counts photons, spreads them, then adds the noise of its electronics."""
+
+    blur_pixels: float = 0.0
+    electronic_noise: float = 0.0
+
+    @property
+    def reach(self) -> int:
+        """Return the number of pixels at a window's edge whose blur lacks its neighbours."""
+        return math.ceil(4 * self.blur_pixels) + 1 if self.blur_pixels else 0
+
+    def blur(self, counts: Array) -> Array:
+        """Spread counts by the discrete Gaussian, whose variance is right below a pixel too."""
+        if not self.blur_pixels:
+            return counts
+        from scipy.special import ive
+
+        from observers.kernels.tomo_trace import smooth
+
+        taps = ive(np.arange(-self.reach, self.reach + 1), self.blur_pixels**2)
+        taps = (taps / taps.sum()).astype(np.float32)
+        return smooth(np.pad(counts, self.reach, mode="edge"), taps, taps)
+
+    def read(self, means: Array, random: np.random.Generator) -> Array:
+        """Return what the pixels report, given their mean counts."""
+        from observers.kernels.tomo_counts import poisson
+
+        normals = random.standard_normal(means.size, dtype=np.float32)
+        counts = self.blur(poisson(means.ravel(), normals).reshape(means.shape))
+        if self.electronic_noise:
+            counts += self.electronic_noise * random.standard_normal(means.shape, dtype=np.float32)
+        return counts

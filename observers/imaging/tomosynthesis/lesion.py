@@ -1,0 +1,144 @@
+"""Signals as extra attenuation inside the breast."""
+
+import functools
+import math
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, PlainValidator, model_validator
+
+from observers.geometry import Sampling
+from observers.imaging.signals import Disc, FromFile, Gaussian, Signal
+from observers.imaging.tomosynthesis.geometry import Grid
+from observers.imaging.tomosynthesis.projection import Outline
+from observers.imaging.tomosynthesis.sites import stack_grid
+from observers.imaging.tomosynthesis.tissues import REFERENCE_KEV, TISSUES, basis, equivalents
+from observers.imaging.tomosynthesis.volumes import Volume, as_volume
+from observers.settings import Array, SettingError, Shape
+
+MAX_VOXELS_ACROSS = 160
+FAINTEST = 1e-3
+"""The share of its peak at which a lesion with no edge is cut off."""
+
+
+class Lesion(Signal):
+    """What any signal takes, in place of `amplitude`, when it goes in before projection."""
+
+    amplitude: float = 1.0
+    delta_mu_per_cm: float = Field(
+        ge=-0.5, le=100, description="Attenuation added at the lesion's peak, at 20 keV."
+    )
+    material: Literal["gland", "calcium_oxalate"] = Field(
+        default="gland", description="The attenuation follows this material's over energy."
+    )
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _no_amplitude(cls, given: Any, handler: Any) -> Any:
+        if not isinstance(given, dict):
+            return handler(given)
+        if "amplitude" in given:
+            raise SettingError(
+                "amplitude",
+                "a simulated lesion has no pixel value of its own; give signal.delta_mu_per_cm",
+            )
+        return handler(given | {"amplitude": 1.0})
+
+    def unread(self, shape: Shape) -> dict[str, str]:
+        """The attenuation stands in for the amplitude."""
+        return super().unread(shape) | {"amplitude": "sweep signal.delta_mu_per_cm instead"}
+
+    def equivalent(self) -> Array:
+        """Return the mm of fat and gland that stand for 1 mm through the lesion's peak."""
+        return self.delta_mu_per_cm / 10 * _per_attenuation(self.material)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (type(self).__bases__[-1], self.__getstate__())
+
+
+@functools.cache
+def _per_attenuation(material: str) -> Array:
+    weights = equivalents()[TISSUES.index(material)]
+    return weights / (weights @ basis(np.array(REFERENCE_KEV)))
+
+
+@functools.cache
+def lesion_class(signal: type[Signal]) -> type[Lesion]:
+    """Return a kind of signal with the keys of a lesion."""
+    body = {"__doc__": signal.__doc__, "__module__": __name__}
+    # Of two bases, the first would supply `shape`, with no default.
+    body |= {"__annotations__": {"shape": str}, "shape": signal.model_fields["shape"].default}  # type: ignore[dict-item]
+    return type(f"{signal.__name__}Lesion", (Lesion, signal), body)
+
+
+def _unpickle(signal: type[Signal], state: dict[str, Any]) -> Lesion:
+    lesion = object.__new__(lesion_class(signal))
+    lesion.__setstate__(state)
+    return lesion
+
+
+class Model(Signal):
+    """A lesion from a volume, such as VICTRE's masses: every voxel that is not 0. The middle of
+    the array goes on the site."""
+
+    shape: str = "volume"
+    array: Annotated[Volume, PlainValidator(as_volume)] = Field(description="The file.")
+    voxel_mm: float = Field(ge=0.005, le=5, description="Its voxels' size, which sets its own.")
+
+    def profile(self, sampling: Sampling, variant: int = 0) -> Array:
+        """Return the model on its own voxels, whatever the stack's."""
+        return (self.array.labels() > 0).astype(np.float32)
+
+
+def _span_mm(lesion: Lesion, variant: int, size: float) -> float:
+    """Return the side of a cube that holds the lesion, found on a coarse grid."""
+    span = 2 * (size + getattr(lesion, "cluster_mm", 0.0))
+    while True:
+        coarse = np.abs(lesion.profile(Sampling((25, 25, 25), span / 25, span / 25), variant))
+        reach = np.abs(np.argwhere(coarse > FAINTEST * coarse.max()) - 12).max(initial=0)
+        if reach < 12 or span > 1000:
+            return 2 * (reach + 1.5) * span / 25
+        span *= 2
+
+
+def _voxels(lesion: Lesion, sampling: Sampling, variant: int) -> tuple[Array, Grid]:
+    if isinstance(lesion, Model):
+        step, (z, y, x) = lesion.voxel_mm, lesion.array.shape
+        low = (-z * step / 2, -y * step / 2, -x * step / 2)
+        return lesion.profile(sampling), Grid((z, y, x), (step, step, step), low)
+    pixel, size = sampling.pixel("signal.shape"), getattr(lesion, "diameter_mm", None)
+    if isinstance(lesion, Gaussian):
+        size = lesion.fwhm_mm
+    if size is not None and not isinstance(lesion, FromFile):
+        span = _span_mm(lesion, variant, size)
+        step = max(min(size / 32, max(pixel, size / 48)), span / MAX_VOXELS_ACROSS)
+        count = math.ceil(span / step) // 2 * 2 + 1
+        slices, depth = count, step
+        # These two are defined in slices, so they keep the stack's.
+        if isinstance(lesion, Disc):
+            slices, depth = 1, sampling.slice_mm or 1.0
+        elif isinstance(lesion, Gaussian) and lesion.fwhm_slices and sampling.slice_mm:
+            slices, depth = 2 * math.ceil(2 * lesion.fwhm_slices) + 1, sampling.slice_mm
+        elif isinstance(lesion, Gaussian):
+            lesion = lesion.model_copy(update={"fwhm_slices": None})
+        sampling = Sampling((slices, count, count), step, depth)
+    grid = stack_grid(sampling.shape, sampling.pixel("signal.shape"), sampling.slice_mm or 1.0)
+    return lesion.profile(sampling, variant), grid
+
+
+@functools.lru_cache(maxsize=256)
+def _body(lesion: Lesion, sampling: Sampling, variant: int) -> tuple[Outline, Grid]:
+    values, grid = _voxels(lesion, sampling, variant)
+    kept = np.abs(values) > FAINTEST * np.abs(values).max()
+    if not kept.any():
+        raise SettingError("signal", "covers no voxel; check its size and its array")
+    spans = [np.flatnonzero(kept.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    values = (values * kept)[tuple(slice(span[0], span[-1] + 1) for span in spans)]
+    z, y, x = (span[0] * step for span, step in zip(spans, grid.voxel_mm, strict=True))
+    return Outline.of_values(values), Grid(values.shape, grid.voxel_mm, grid.low).moved((z, y, x))
+
+
+def body(lesion: Lesion, sampling: Sampling, variant: int = 0) -> tuple[Outline, Grid]:
+    """Return a lesion of peak 1 on voxels of its own, around a site at the origin."""
+    same = {"delta_mu_per_cm": 0.0, "material": "gland"}
+    return _body(lesion.model_copy(update=same), sampling, variant)

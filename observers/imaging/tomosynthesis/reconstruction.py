@@ -1,0 +1,79 @@
+"""Filtered and plain back-projection onto planes parallel to the detector."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from observers.imaging.tomosynthesis.geometry import Grid, Window
+from observers.settings import Array
+
+REACH_MM = 5.0
+"""Half the length of the ramp filter's kernel. Cut there, it passes a little of the mean."""
+WINDOWS: dict[str, Callable[[Array], Array]] = {
+    "ramp": np.ones_like,
+    "shepp_logan": lambda f: np.sinc(f / 2),
+    "cosine": lambda f: np.cos(np.pi * f / 2),
+    "hann": lambda f: np.cos(np.pi * f / 2) ** 2,
+}
+"""Each is a function of frequency, which is 1 at the cutoff."""
+
+
+def ramp_kernel(name: str, cutoff: float, pixel_mm: float) -> Array:
+    """Return the taps of a windowed ramp, whose gain is the frequency in cycles/mm."""
+    reach = math.ceil(REACH_MM / pixel_mm)
+    length = 256 * reach
+    frequency = np.fft.rfftfreq(length)
+    share = 2 * frequency / cutoff
+    gain = frequency / pixel_mm * WINDOWS[name](share) * (share <= 1)
+    return np.fft.irfft(gain, length)[np.arange(-reach, reach + 1)]
+
+
+def box_kernel(width: float) -> Array:
+    """Return the taps of a mean over `width` pixels."""
+    reach = max(0, math.ceil(width / 2 - 0.5 - 1e-9))
+    taps = np.clip(width / 2 + 0.5 - np.abs(np.arange(-reach, reach + 1)), 0, 1)
+    return taps / taps.sum()
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """Turns line integrals into values in 1/cm. With no `filter`, it is plain back-projection."""
+
+    filter: str | None
+    cutoff: float
+    detector_pixel_mm: float
+    pixel_mm: float
+    thickness_mm: float
+
+    @functools.cached_property
+    def _kernels(self) -> tuple[Array, Array]:
+        # A voxel wider than the detector's pixels takes their mean, and so all their photons.
+        across = down = box_kernel(self.pixel_mm / self.detector_pixel_mm)
+        if self.filter:
+            down = np.convolve(down, ramp_kernel(self.filter, self.cutoff, self.detector_pixel_mm))
+        return down.astype(np.float32), across.astype(np.float32)
+
+    @property
+    def margin(self) -> tuple[int, int]:
+        """Return the rows and columns needed around a stack's shadow, whatever the filter."""
+        across = len(self._kernels[1]) // 2 + 1
+        return across + math.ceil(REACH_MM / self.detector_pixel_mm), across
+
+    def add(self, stack: Array, grid: Grid, integrals: Array, window: Window, view: int) -> None:
+        """Add one view to a float32 stack. The window must reach `margin` past its shadow."""
+        from observers.kernels.tomo_trace import smooth, spread
+
+        down, across = self._kernels
+        filtered = smooth(np.ascontiguousarray(integrals, np.float32), down, across)
+        source_y, source_z = window.arc.sources()[view]
+        z, y, x = grid.centres()
+        scale = (source_z + window.arc.gap_mm) / (source_z - z) / window.pixel_mm
+        first = np.stack([source_y / window.pixel_mm + (y[0] - source_y) * scale, x[0] * scale], 1)
+        first -= window.corners[view] + 0.5 + (len(down) // 2, len(across) // 2)
+        cosine = math.cos(math.atan2(source_y - y.mean(), source_z - z.mean()))
+        # The filtered views count as if they filled 180 degrees, so that every arc has one scale.
+        weight = math.pi / cosine if self.filter else cosine / self.thickness_mm
+        spread(stack, filtered, first, scale * self.pixel_mm, 10 * weight / window.arc.views)

@@ -1,0 +1,101 @@
+"""Where stacks are cut. Sites depend on the breast, the stack's size and the seed alone."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from observers.imaging.tomosynthesis.compartments import Compartments
+from observers.imaging.tomosynthesis.geometry import Grid, Point
+from observers.imaging.tomosynthesis.volumes import Labelled
+from observers.settings import Array
+
+Breast = Compartments | Labelled
+WALL_MM = 1.0
+"""Kept clear at the chest wall."""
+LEAST_DEPTH_MM = 8.0
+"""The depth that even a single slice takes up."""
+LEAST_THICKNESS = 0.7
+"""Thinner parts of the breast, at its rim, get no stack."""
+BLOCKS = 10
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a case is."""
+
+    phantom: int
+    centre: Point
+    """The lesion's place: the middle of slice n // 2."""
+    group: int
+
+
+def stack_grid(shape: tuple[int, int, int], pixel_mm: float, slice_mm: float) -> Grid:
+    """Return a stack's voxels, around a site at the origin."""
+    slices, rows, cols = shape
+    low = (-(slices // 2 + 0.5) * slice_mm, -rows * pixel_mm / 2, -cols * pixel_mm / 2)
+    return Grid(shape, (slice_mm, pixel_mm, pixel_mm), low)
+
+
+@functools.lru_cache(maxsize=8)
+def _surfaces(breast: Breast) -> tuple[Grid, Array, Array]:
+    return breast.grid, *breast.surfaces()
+
+
+def room(breast: Breast, box: Grid) -> tuple[float, float]:
+    """Return the heights between which the breast fills the whole footprint of a box."""
+    grid, bottom, top = _surfaces(breast)
+    first = np.floor(np.subtract(box.low, grid.low) / grid.voxel_mm + 1e-9).astype(int)[1:]
+    last = np.ceil(np.subtract(box.high, grid.low) / grid.voxel_mm - 1e-9).astype(int)[1:]
+    if (first < 0).any() or (last > bottom.shape).any():
+        return 0.0, 0.0
+    under = tuple(map(slice, first, np.maximum(last, first + 1)))
+    return float(bottom[under].max()), float(top[under].min())
+
+
+@functools.lru_cache(maxsize=8)
+def places(breast: Breast, stack: Grid) -> Array:
+    """Return the cells that each hold one stack: lowest z, highest z, y, x and spatial block.
+
+    Cells tile the plane, in layers where the breast is deep enough, so no two stacks overlap.
+    Their centres keep to the middle half of the thickness, which leaves room for a lesion.
+    """
+    depth, length, width = np.subtract(stack.high, stack.low)
+    length, width, pitch = max(length, 1.0), max(width, 1.0), max(depth, LEAST_DEPTH_MM)
+    _, half, reach = breast.grid.high
+    rows, cols = int(2 * half / length), int((reach - WALL_MM) / width)
+    columns = []
+    for x in WALL_MM + width * (np.arange(cols) + 0.5):
+        for y in length * (np.arange(rows) - (rows - 1) / 2):
+            bottom, top = room(breast, stack.moved((0.0, y, x)))
+            quarter = (top - bottom) / 4
+            low = bottom + max(quarter, -stack.low[0])
+            high = top - max(quarter, stack.high[0])
+            if low <= high + 1e-9 and top - bottom >= LEAST_THICKNESS * breast.thickness_mm:
+                layers = 1 + math.floor((high - low) / pitch + 1e-9)
+                play = max(0.0, (high - low - (layers - 1) * pitch) / layers)
+                starts = low + (pitch + play) * np.arange(layers)
+                columns.append([(z, z + play, y, x) for z in starts])
+    # Blocks run the way the source moves, which is the way that stacks share their rays.
+    cells = [
+        (*cell, rank * min(BLOCKS, len(columns)) // len(columns))
+        for rank, column in enumerate(columns)
+        for cell in column
+    ]
+    return np.array(cells).reshape(-1, 5)
+
+
+def deal(cells: Array, random: np.random.Generator) -> tuple[Array, Array]:
+    """Return the centres and blocks of the cells, in the order that cases take them.
+
+    Absent and present cases take turns. Each turn draws two cells at random from one block, and
+    the blocks take turns too, so both classes have the same distribution and cover the breast.
+    """
+    shuffled = random.permutation(len(cells))
+    blocks = [shuffled[cells[shuffled, 4] == block] for block in random.permutation(BLOCKS)]
+    turns = range(0, max(map(len, blocks)), 2)
+    pairs = [block[at : at + 2] for at in turns for block in blocks if at + 1 < len(block)]
+    odd = [block[-1:] for block in blocks if len(block) % 2]
+    low, high, y, x, block = cells[np.concatenate(pairs + odd)].T
+    return np.stack([random.uniform(low, high), y, x], axis=1), block.astype(np.int64)
