@@ -143,8 +143,10 @@ class FromFile(Signal):
     def _own_peak(cls, given: Any, handler: Any) -> Any:
         if not isinstance(given, dict) or "amplitude" in given:
             return handler(given)
-        unit = handler(given | {"amplitude": 1.0})
-        return unit.model_copy(update={"amplitude": float(np.abs(unit.array.values).max())})
+        signal = handler(given | {"amplitude": 1.0})
+        # Set in place: pydantic's constructor would discard a copy.
+        object.__setattr__(signal, "amplitude", float(np.abs(signal.array.values).max()))
+        return signal
 
     def profile(self, sampling: Sampling, variant: int = 0) -> Array:
         """Scale the array to a largest magnitude of 1, then magnify it."""

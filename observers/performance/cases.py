@@ -1,10 +1,8 @@
 """The class, fold and group of scored cases, and the ranks and variances that follow from them."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from observers.settings import Array
@@ -68,6 +66,7 @@ class Cases:
         self.group = numbered(np.arange(size) if group is None else group)
         self.folds, self.groups = (int(n.max(initial=0)) + 1 for n in (self.fold, self.group))
         self.student = student
+        self.freedom = self.groups - 1 if student else np.inf
 
         self.cell = 2 * self.fold.astype(np.intp) + self.present
         self.counts = np.bincount(self.cell, minlength=2 * self.folds).reshape(-1, 2)
@@ -85,12 +84,6 @@ class Cases:
         if self.class_groups.min() < 2:
             raise ValueError("an interval needs at least 2 groups in each class")
         self._mates = members.ravel()[self._group_cell ^ 1]
-
-    @cached_property
-    def critical(self) -> float:
-        """Return the half-width of a 95% interval, in standard errors."""
-        freedom = self.groups - 1 if self.student else np.inf
-        return float(scipy.special.stdtrit(freedom, 0.975))
 
     def present_mean(self, values: Array) -> float:
         """Return the mean over each fold's present cases, then over the folds."""

@@ -56,7 +56,7 @@ class Downdated:
         self.count = self._member.sum()
         self.centre = self._member[:-1] @ flat / max(self.count, 1)
         if not np.isfinite(self.centre).all():
-            raise ValueError("the channel outputs hold NaN or infinite values")
+            raise ValueError("the images, or their channel outputs, hold NaN or infinite values")
         # The last row is zero, for the padding of unequal folds.
         self._centred = np.zeros((len(flat) + 1, flat.shape[1]))
         np.subtract(flat, self.centre, out=self._centred[:-1])

@@ -1,5 +1,6 @@
 """Intervals with a closed form: on the logit scale, for a proportion, and for an ideal CHO."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -7,35 +8,41 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from observers.models.observer import hotelling
+from observers.models.observer import VARIANCE_FLOOR, hotelling
 
 Tails = tuple[float, float]
 """The chances of a miss below and above an interval. 0 leaves that side open."""
+TWO_SIDED: Tails = (0.025, 0.025)
 
 
-def _logit_shift(value: float, variance: float, errors: float) -> float:
-    shift = errors * math.sqrt(variance) / (value * (1 - value))
-    return float(scipy.special.expit(math.log(value / (1 - value)) + shift))
+@functools.lru_cache(maxsize=64)
+def critical_values(tails: Tails, freedom: float = math.inf) -> tuple[float, float]:
+    """Return how many standard errors an interval reaches down and up, by Student's t."""
+    if len(tails) != 2 or min(tails) < 0 or not 0 < sum(tails) < 1:
+        raise ValueError(f"tails must be two chances, such as (0.025, 0.025), not {tails}")
+    low, high = (-float(scipy.special.stdtrit(freedom, t)) if t else math.inf for t in tails)
+    return low, high
 
 
 def logit_limits(
-    value: float, variance: float, critical: float, trials: int
+    value: float, variance: float, trials: int, tails: Tails, freedom: float = math.inf
 ) -> tuple[float, float]:
-    """Return 95% limits that are `critical` standard errors either side on the logit scale.
+    """Return the limits of a proportion, set on the logit scale.
 
     At 0 or 1 the sample shows no variance. The limit is then the exact one for that outcome in
     all of `trials` independent trials.
     """
+    down, up = critical_values(tails, freedom)
     if not 0 < value < 1:
-        bound = 0.025 ** (1 / trials)
-        return (bound, 1.0) if value else (0.0, 1 - bound)
-    low, high = (_logit_shift(value, variance, side * critical) for side in (-1, 1))
-    return min(low, value), max(high, value)
+        return (tails[0] ** (1 / trials), 1.0) if value else (0.0, 1 - tails[1] ** (1 / trials))
+    centre, error = math.log(value / (1 - value)), math.sqrt(variance) / (value * (1 - value))
+    low, high = scipy.special.expit([centre - reach(down, error), centre + reach(up, error)])
+    return min(float(low), value), max(float(high), value)
 
 
-def _check(tails: Tails) -> None:
-    if len(tails) != 2 or min(tails) < 0 or not 0 < sum(tails) < 1:
-        raise ValueError(f"tails must be two chances, such as (0.025, 0.025), not {tails}")
+def reach(critical: float, error: float) -> float:
+    """Return critical * error, where an open side stays open even with no error."""
+    return critical if math.isinf(critical) else critical * error
 
 
 class Proportion(NamedTuple):
@@ -48,7 +55,7 @@ class Proportion(NamedTuple):
 
 
 def binomial_interval(
-    success: ArrayLike, other: ArrayLike | None = None, *, tails: Tails = (0.025, 0.025)
+    success: ArrayLike, other: ArrayLike | None = None, *, tails: Tails = TWO_SIDED
 ) -> Proportion:
     """Return the proportion of independent 0/1 trials that succeeded, with a logit interval.
 
@@ -56,21 +63,16 @@ def binomial_interval(
     a normal interval. Both are those of IQmodelo's `binProp_CI`, except that all or none correct
     gets the exact limit.
     """
-    _check(tails)
     outcomes = np.array([success] if other is None else [success, other], np.float64)
     if outcomes.ndim != 2 or outcomes.shape[1] < 2 or not np.isin(outcomes, (0, 1)).all():
         raise ValueError("give at least 2 trials, each as 0 or 1")
     trials = outcomes[0] if other is None else outcomes[1] - outcomes[0]
     value, variance = float(trials.mean()), float(trials.var(ddof=1) / len(trials))
-    errors = (float(scipy.special.ndtri(tails[0])), -float(scipy.special.ndtri(tails[1])))
-    if other is not None:
-        error = math.sqrt(variance)
-        low, high = (float(np.clip(value + z * error if error else value, -1, 1)) for z in errors)
-    elif variance:
-        low, high = (_logit_shift(value, variance, z) for z in errors)
+    if other is None:
+        low, high = logit_limits(value, variance, len(trials), tails)
     else:
-        low, high = value * tails[0] ** (1 / len(trials)), 1 - tails[1] ** (1 / len(trials))
-        high = max(high, value)
+        down, up = (reach(z, math.sqrt(variance)) for z in critical_values(tails))
+        low, high = max(value - down, -1.0), min(value + up, 1.0)
     return Proportion(value, low, high, variance)
 
 
@@ -86,7 +88,7 @@ class ExactInterval(NamedTuple):
 
 
 def exact_cho_interval(
-    absent: ArrayLike, present: ArrayLike, *, tails: Tails = (0.025, 0.025)
+    absent: ArrayLike, present: ArrayLike, *, tails: Tails = TWO_SIDED
 ) -> ExactInterval:
     """Return the exact interval from (case, channel) outputs, as IQmodelo's `exactCI_CHO` does.
 
@@ -94,7 +96,7 @@ def exact_cho_interval(
     independent Gaussian cases with one covariance. No case is held out: the point estimate is
     biased upward, and with no signal may lie above the interval.
     """
-    _check(tails)
+    critical_values(tails)  # Refuses bad tails.
     classes = [np.asarray(c, np.float64).reshape(np.shape(c)[0], -1) for c in (absent, present)]
     (m, p), n = classes[0].shape, len(classes[1])
     if m + n <= p + 3 or min(m, n) < 2:
@@ -104,12 +106,15 @@ def exact_cho_interval(
     if not np.isfinite(centred).all() or not (sizes := np.linalg.norm(centred, axis=0)).all():
         raise ValueError("the exact interval needs finite channel outputs that all vary")
     unit, difference = centred / sizes, difference / sizes
+    p = int(np.linalg.matrix_rank(unit.T @ unit, rtol=VARIANCE_FLOOR, hermitian=True))
     squared = float(difference @ hotelling(difference, unit.T @ unit / (m + n - 2)))
     scale, freedom = m * n / (m + n), m + n - p - 1
     statistic = squared * scale * freedom / (p * (m + n - 2))
 
     def limit(chance: float) -> float:
         def excess(root: float) -> float:
+            if root > 1e4:  # Too far for SciPy's series; the numerator is all but constant.
+                return scipy.special.chdtrc(freedom, freedom * root**2 / (p * statistic)) - chance
             below = scipy.special.ncfdtr(p, freedom, root**2, statistic)
             return float(np.nan_to_num(below)) - chance  # SciPy gives NaN where it underflows.
 

@@ -1,4 +1,4 @@
-"""Figures of merit of a set of scores, each with its 95% interval."""
+"""Figures of merit of a set of scores. Intervals are 95% unless `tails` says otherwise."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from observers.performance.cases import Cases, rank
-from observers.performance.intervals import logit_limits
+from observers.performance.intervals import TWO_SIDED, Tails, logit_limits
 from observers.settings import Array
 
 
@@ -56,26 +56,27 @@ class Ratings:
         return self.cases.variance(self.auc_influence[1]) * (1 + self.training_share)
 
     @cached_property
-    def _own_group_gain(self) -> float:
+    def own_group_gain(self) -> float:
+        """Return what pairs of cases from one group add to the AUC. Intervals reach past it."""
         return self.cases.own_group_gain(self.scores, self._order, self._ranks)
 
-    def _estimate(self, value: float, influence: Array, gain: float = 0.0) -> Estimate:
+    def _estimate(self, value: float, influence: Array, gain: float, tails: Tails) -> Estimate:
         variance = self.cases.variance(influence) * (1 + self.training_share)
         trials = int(self.cases.class_groups.min())
-        low, high = logit_limits(value, variance, self.cases.critical, trials)
+        low, high = logit_limits(value, variance, trials, tails, self.cases.freedom)
         return Estimate(value, max(low - max(gain, 0), 0.0), min(high - min(gain, 0), 1.0))
 
-    def auc(self) -> Estimate:
+    def auc(self, *, tails: Tails = TWO_SIDED) -> Estimate:
         """Return the Mann-Whitney AUC, ties counting a half, as a mean over the folds."""
-        return self._estimate(*self.auc_influence, self._own_group_gain)
+        return self._estimate(*self.auc_influence, self.own_group_gain, tails)
 
-    def proportion_correct(self, alternatives: int) -> Estimate:
+    def proportion_correct(self, alternatives: int, *, tails: Tails = TWO_SIDED) -> Estimate:
         """Return the chance that a present case outscores M - 1 absent ones.
 
         It is the mean over every trial that a fold's cases can make, with ties guessed.
         """
         if alternatives == 2:
-            return self.auc()
+            return self.auc(tails=tails)
         cases, m = self.cases, alternatives
         if not 2 <= m <= cases.counts[:, 0].min() + 1:
             raise ValueError(f"{m}-AFC needs 2 alternatives, and {m - 1} absent cases in each fold")
@@ -93,8 +94,8 @@ class Ratings:
         credit = np.zeros(len(present))
         credit[present] = wins[present] * rivals / np.maximum(below + tied / 2, 0.5)
         influence = np.where(present, wins - value, (m - 1) * (self._mean_above(credit) - value))
-        gain = self._own_group_gain * 2 * (m - 1) / m  # Exact for twins as the signal vanishes.
-        return self._estimate(value, influence * cases.weight, gain)
+        gain = self.own_group_gain * 2 * (m - 1) / m  # Exact for twins as the signal vanishes.
+        return self._estimate(value, influence * cases.weight, gain, tails)
 
     def _mean_above(self, values: Array) -> Array:
         """For each absent case, sum `values` over higher present cases, per case of its fold."""
@@ -110,13 +111,15 @@ class Ratings:
         above[absent] = running[stop] - (running[first] + running[last]) / 2
         return above / cases.rivals
 
-    def sensitivity(self, specificity: float) -> Estimate:
+    def sensitivity(self, specificity: float, *, tails: Tails = TWO_SIDED) -> Estimate:
         """Return the share of present cases found, with the folds' scores pooled.
 
         The n absent scores cut the scale into n + 1 gaps, each as likely to hold a new absent
         case. The threshold sits `specificity` of the way through them, so that with no signal
         the expected result is 1 - specificity for any n.
         """
+        if not 0 < specificity < 1:
+            raise ValueError(f"the specificity must be between 0 and 1, not {specificity}")
         present = self.cases.present
         n_absent, n_present = self.cases.counts.sum(axis=0).tolist()
         ranks = rank(self.scores, self._order, present, np.zeros(len(present), np.uint8))
@@ -131,12 +134,14 @@ class Ratings:
         step = 2 * np.sqrt(specificity * (1 - specificity) / n_absent)
         lax, strict = max(specificity - step, 0), min(specificity + step, 1)
         slope = (found(lax).mean() - found(strict).mean()) / (strict - lax)
-        places = scipy.stats.rankdata(self.scores[~present])
+        absent = self.scores[~present]
+        ordered = np.sort(absent)
+        places = (ordered.searchsorted(absent) + ordered.searchsorted(absent, "right") + 1) / 2
         alarms = np.clip(places - min(specificity * n_absent, n_absent - 1), 0, 1)
         influence = np.empty(len(present))
         influence[present] = (hits - value) / n_present
         influence[~present] = slope * (alarms.mean() - alarms) / n_absent
-        return self._estimate(value, influence)
+        return self._estimate(value, influence, 0.0, tails)
 
 
 def d_prime(scores: Array, cases: Cases) -> float:

@@ -1,0 +1,45 @@
+"""The signal and the noise spectrum, estimated from training cases."""
+
+import numpy as np
+import scipy
+
+from observers.settings import Array
+
+_BLOCK_VALUES = 2**21
+
+
+class PixelSums:
+    """Sums over some (case, slice, row, col) cases of one class. Those of two sets add."""
+
+    def __init__(self, count: int, pixels: Array, power: Array) -> None:
+        self.count, self.pixels, self.power = count, pixels, power
+
+    @classmethod
+    def of(cls, stacks: Array, chosen: Array, *, power: bool) -> "PixelSums":
+        """Sum the pixels of the cases in a mask and, if asked, their periodograms."""
+        positions = np.flatnonzero(chosen)
+        sums = cls(len(positions), np.zeros(stacks.shape[1:]), np.zeros(stacks.shape[1:]))
+        step = max(_BLOCK_VALUES // sums.pixels.size, 1)
+        for start in range(0, len(positions), step):
+            block = np.asarray(stacks[positions[start : start + step]], np.float64)
+            sums.pixels += block.sum(axis=0)
+            if power:
+                sums.power += (np.abs(scipy.fft.fftn(block, axes=(1, 2, 3))) ** 2).sum(axis=0)
+        return sums
+
+    def __add__(self, other: "PixelSums") -> "PixelSums":
+        return PixelSums(
+            self.count + other.count, self.pixels + other.pixels, self.power + other.power
+        )
+
+    @property
+    def mean(self) -> Array:
+        """Return the mean case."""
+        return self.pixels / self.count
+
+    def noise_power(self) -> Array:
+        """Return the variance of each bin of a 3-D FFT, scaled so that its mean is a pixel's."""
+        of_mean = np.abs(scipy.fft.fftn(self.pixels)) ** 2 / self.count
+        variance = self.power - of_mean
+        variance[variance <= 1e-13 * of_mean] = 0  # Only rounding is left, as of a removed mean.
+        return variance / ((self.count - 1) * self.pixels.size)

@@ -1,0 +1,112 @@
+"""The difference between two AUCs, and the cases that a wanted precision needs."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from observers.performance.intervals import TWO_SIDED, Tails, critical_values, reach
+from observers.performance.merit import Ratings
+from observers.settings import Array
+
+MAX_CASES = 10**12
+
+
+class Comparison(NamedTuple):
+    """The first AUC minus the second, with its interval and two-sided p-value."""
+
+    difference: float
+    low: float
+    high: float
+    standard_error: float
+    p_value: float
+    paired: bool
+
+
+def auc_covariance(ratings: Sequence[Ratings]) -> Array:
+    """Return the covariance of AUCs measured on the same cases, with no allowance for training.
+
+    It is DeLong's for independent cases, and Obuchowski's for groups.
+    """
+    _check_paired(ratings)
+    variance, parts = ratings[0].cases.variance, [r.auc_influence[1] for r in ratings]
+    return np.array([[(variance(a + b) - variance(a - b)) / 4 for b in parts] for a in parts])
+
+
+def _check_paired(ratings: Sequence[Ratings]) -> None:
+    first = ratings[0].cases
+    for cases in (r.cases for r in ratings[1:]):
+        if not np.array_equal([first.present, first.group], [cases.present, cases.group]):
+            raise ValueError("a paired comparison needs the same cases and groups, in one order")
+
+
+def compare(
+    first: Ratings, second: Ratings, *, paired: bool, tails: Tails = TWO_SIDED
+) -> Comparison:
+    """Compare two AUCs. Say `paired` if both rate the same cases, in the same order."""
+    (auc_a, part_a), (auc_b, part_b) = first.auc_influence, second.auc_influence
+    if paired:
+        _check_paired([first, second])
+        share = max(first.training_share, second.training_share)
+        variance = first.cases.variance(part_a - part_b) * (1 + share)
+        freedom = first.cases.freedom
+    else:
+        variances = [_unpaired_variance(r) for r in (first, second)]
+        variance = sum(variances)
+        spread = variances[0] ** 2 / first.cases.freedom + variances[1] ** 2 / second.cases.freedom
+        freedom = variance**2 / spread if spread else math.inf  # Welch and Satterthwaite.
+    difference, error = auc_a - auc_b, math.sqrt(variance)
+    if error < 1e-12 and not (paired and np.array_equal(first.scores, second.scores)):
+        # No case shows a difference, as when both AUCs are 1; a few among many still might.
+        trials = min(int(r.cases.class_groups.min()) for r in (first, second))
+        error = (1 - 0.025 ** (1 / trials)) / critical_values(TWO_SIDED, freedom)[0]
+    # The interval and the test must hold with and without the pairs of cases from one group.
+    least, most = sorted([difference, difference - first.own_group_gain + second.own_group_gain])
+    nearest = max(least, -most, 0.0)
+    p_value = 2 * float(scipy.special.stdtr(freedom, -nearest / error)) if error else 1.0
+    down, up = (reach(critical, error) for critical in critical_values(tails, freedom))
+    low, high = max(least - down, -1.0), min(most + up, 1.0)
+    return Comparison(difference, low, high, error, p_value, paired)
+
+
+def _unpaired_variance(ratings: Ratings) -> float:
+    auc = ratings.auc()
+    if auc.value in (0, 1):
+        return ((auc.high - auc.low) / critical_values(TWO_SIDED, ratings.cases.freedom)[0]) ** 2
+    return ratings.auc_variance
+
+
+def cases_needed(
+    half_width: float, ratings: Ratings, other: Ratings | None = None, *, paired: bool = False
+) -> tuple[int, int]:
+    """Return the absent and present cases to score for a 95% interval of ± `half_width`.
+
+    The interval is that of the AUC of a pilot study or, with `other`, of the difference between
+    two. Its variance is taken to fall as 1 / cases, with the mix of classes, the size of groups
+    and the AUC all as they are. An observer that is short of training gains AUC as well.
+    """
+    if not 0 < half_width < 0.5:
+        raise ValueError(f"the half-width must be between 0 and 0.5, not {half_width}")
+    if all(r.auc_influence[0] in (0, 1) for r in (ratings, other) if r):
+        raise ValueError("an AUC of 0 or 1 shows no variance to plan from; use a harder task")
+    if other is None:
+        variance = ratings.auc_variance
+    elif paired:
+        variance = compare(ratings, other, paired=True).standard_error ** 2
+    else:  # Both sets are to have the size returned.
+        relative = len(other.scores) / len(ratings.scores)
+        variance = _unpaired_variance(ratings) + _unpaired_variance(other) * relative
+    cases = ratings.cases
+
+    def excess(factor: float) -> float:
+        freedom = cases.groups * factor - 1 if cases.student else math.inf
+        return scipy.special.stdtrit(freedom, 0.975) * math.sqrt(variance / factor) - half_width
+
+    counts = cases.counts.sum(axis=0)
+    least, most = 2 * cases.folds / cases.class_groups.min(), MAX_CASES / counts.sum()
+    if excess(most) > 0:
+        raise ValueError(f"a half-width of {half_width} needs more than {MAX_CASES:.0e} cases")
+    factor = least if excess(least) <= 0 else scipy.optimize.brentq(excess, least, most)
+    return math.ceil(factor * counts[0] - 1e-9), math.ceil(factor * counts[1] - 1e-9)

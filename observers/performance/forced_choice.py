@@ -1,0 +1,92 @@
+"""Forced-choice experiments run trial by trial, as a reader would meet them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from observers.draws import generator
+from observers.models.observer import Observer
+from observers.models.templates import Templates
+from observers.performance.fitting import Downdated, as_fitted, batches, fit
+from observers.settings import Array
+
+
+class Trials(NamedTuple):
+    """Some forced-choice trials."""
+
+    correct: Array
+    """Whether the case with the signal scored highest. A tie is guessed."""
+    cases: Array
+    """(trial, alternative): which cases were shown. The first is the one with the signal."""
+    scores: Array
+    """(trial, alternative)"""
+
+
+def _distinct(random: np.random.Generator, cases: int, trials: int, each: int) -> Array:
+    if each < 1 or trials < 1 or each > cases:
+        raise ValueError(f"cannot draw {trials} trials of {each} different cases from {cases}")
+    return np.array([random.choice(cases, each, replace=False) for _ in range(trials)])
+
+
+def _decide(cases: Array, scores: Array, random: np.random.Generator) -> Trials:
+    if not np.isfinite(scores).all():
+        raise ValueError("every case needs one finite score")
+    best = scores == scores.max(axis=1, keepdims=True)
+    return Trials(best[:, 0] & (random.random(len(best)) * best.sum(axis=1) < 1), cases, scores)
+
+
+def forced_choice_trials(
+    absent: ArrayLike, present: ArrayLike, *, alternatives: int, trials: int, seed: int = 1
+) -> Trials:
+    """Draw M-AFC trials from each class's scores: one present case and M - 1 absent ones.
+
+    Trials that reuse cases are not independent; `Ratings.proportion_correct` gives their mean
+    with an interval that allows for it.
+    """
+    absent, present = np.asarray(absent, np.float64), np.asarray(present, np.float64)
+    random = generator(seed, "forced choice")
+    others = _distinct(random, len(absent), trials, alternatives - 1)
+    targets = _distinct(random, len(present), trials, 1)
+    scores = np.hstack([present[targets], absent[others]])
+    return _decide(np.hstack([targets, others]), scores, random)
+
+
+def leave_out_trials(
+    observer: Observer,
+    templates: Templates,
+    backgrounds: Array,
+    response: Array,
+    *,
+    alternatives: int = 4,
+    trials: int = 100,
+    seed: int = 1,
+) -> Trials:
+    """Run Diaz's leave-three-out for one known, additive signal.
+
+    `backgrounds` (case, slice, channel) and `response` (slice, channel) are the templates'
+    outputs for the backgrounds and for the signal alone. Each trial draws its backgrounds, takes
+    them out of the covariance by a low-rank update, and fits on the rest. Diaz leaves out the
+    three without a lesion; the fourth is left out here too, so that no test case trains.
+    """
+    outputs, response = (as_fitted(observer, templates, v) for v in (backgrounds, response))
+    size = response.size
+    inverted = observer.fitted_size((len(templates.slices), *templates.weights.shape[-2:]))  # type: ignore[arg-type]
+    if alternatives < 2 or len(outputs) - alternatives <= max(inverted, 1):
+        raise ValueError(
+            f"{alternatives}-AFC on {inverted} channel outputs needs at least 2 alternatives and "
+            f"more than {alternatives + max(inverted, 1)} backgrounds; there are {len(outputs)}"
+        )
+    random = generator(seed, "leave out")
+    cases = _distinct(random, len(outputs), trials, alternatives)
+    scores = random.standard_normal(cases.shape)
+    downdated = Downdated(outputs)
+    for batch in batches(range(trials), size):
+        moments, shown = downdated.without(cases[batch])
+        difference = np.broadcast_to(response, (len(shown), *response.shape))
+        trained = fit(observer, templates, difference, moments, None)
+        noise = trained.noise_variance + observer.internal_noise * trained.absent_variance
+        scores[batch] *= np.sqrt(noise)[:, None]
+        scores[batch] += np.vecdot(shown + downdated.centre, trained.weights[:, None])
+        scores[batch, 0] += trained.separation
+    return _decide(cases, scores, random)
