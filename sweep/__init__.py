@@ -1,1 +1,21 @@
-"""Parameter sweeps of model observers: a study in, a table out."""
+"""Distributed parameter sweeps of model observers. Nothing heavy is imported until it is used."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sweep.api import history, query, results, run, scores
+    from sweep.errors import InputError
+
+__all__ = ["InputError", "history", "query", "results", "run", "scores"]
+_HOMES = dict.fromkeys(__all__, "sweep.api") | {"InputError": "sweep.errors"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sweep' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

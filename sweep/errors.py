@@ -7,3 +7,7 @@ class InputError(Exception):
 
 class StoreError(InputError):
     """A store that is missing, malformed or damaged."""
+
+
+class Cancelled(Exception):
+    """The work was stopped on request. Rows that had finished are kept."""

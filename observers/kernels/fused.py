@@ -117,9 +117,9 @@ class Lens:
 
         views, channels = len(self._ks), columns.weights.shape[2]
         out = np.empty((views, cases, parts.shape[2], 2, channels), np.float32)
+        sensitivity, ks, weights = self._sensitivity, self._ks, columns.weights
         loops.perceive(
-            *(self._method, parts, empty, masker, drawn),
-            *(self._sensitivity, self._ks, _tail(), columns.weights, out),
+            self._method, parts, empty, masker, drawn, sensitivity, ks, _tail(), weights, out
         )
         return columns.back @ out.reshape(views, cases, -1, channels)
 

@@ -6,6 +6,8 @@ on w >= 0, scaled to modulation. Their sum and difference are the bins at +w and
 a threshold. The templates see only the real part of what is perceived.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 import scipy
@@ -16,10 +18,10 @@ LINEAR, PROBABILITY, MONTE_CARLO = range(3)
 
 _jit = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 _inline = numba.njit(inline="always", fastmath=True, error_model="numpy")
-_ZERO, _HALF, _ONE, _REACH = np.float32([0, 0.5, 1, 8])
+_ZERO, _HALF, _ONE, _REACH = map(np.float32, (0, 0.5, 1, 8))
 
 
-def tail_polynomial() -> tuple[np.float32, ...]:
+def tail_polynomial() -> tuple[Any, ...]:
     """Return p, from the constant up, such that Phi(-x) = p(x)^-16 to 3e-5 of itself on [0, 8]."""
     fit = np.polynomial.Chebyshev.interpolate(
         lambda x: scipy.special.ndtr(-x) ** (-1 / 16), 11, (0, float(_REACH))
@@ -28,7 +30,7 @@ def tail_polynomial() -> tuple[np.float32, ...]:
 
 
 @_inline
-def _normal_cdf(x: float, p: tuple[float, ...]) -> float:
+def _normal_cdf(x: Any, p: tuple[Any, ...]) -> Any:
     t = min(abs(x), _REACH)
     v = p[5] + t * (p[6] + t * (p[7] + t * (p[8] + t * (p[9] + t * (p[10] + t * p[11])))))
     v = p[0] + t * (p[1] + t * (p[2] + t * (p[3] + t * (p[4] + t * v))))
@@ -64,7 +66,7 @@ def turn(planes: Array, bins: Array, cos: Array, sin: Array, scale: Array, out: 
 
 
 @_inline
-def _polar(real: Array, imag: Array, sign: float, empty: float, out: Array) -> None:
+def _polar(real: Array, imag: Array, sign: Any, empty: Any, out: Array) -> None:
     """Write the modulation of the bins at +w or -w, and half of their phase factors."""
     for i in range(out.shape[1]):
         re, im = real[0, i] - sign * imag[1, i], real[1, i] + sign * imag[0, i]
@@ -82,7 +84,7 @@ def perceive(
     criteria: Array,
     sensitivity: Array,
     ks: Array,
-    tail: tuple[float, ...],
+    tail: tuple[Any, ...],
     weights: Array,
     out: Array,
 ) -> None:

@@ -29,12 +29,12 @@ class Pairs:
 def conjugate_pairs(rows: int, cols: int) -> Pairs:
     """Return the pairs of an image of this size, with frequencies in cycles/pixel."""
     fy, fx = np.broadcast_arrays(*plane_frequencies(rows, cols))
-    row, col = np.indices(fy.shape)
+    row, col = np.mgrid[: len(fy), : fy.shape[1]]
     # Only the first column, and the last of an even width, hold both members of a pair.
     folded = (2 * col) % cols == 0
     mirrored = folded & (row > rows // 2)
     of_bin = np.cumsum(~mirrored).reshape(fy.shape) - 1
     of_bin[mirrored] = of_bin[rows - row[mirrored], col[mirrored]]
-    size = np.where(folded & ((2 * row) % rows == 0), 1, 2)
+    size: Array = np.where(folded & ((2 * row) % rows == 0), 1, 2)
     own = ~mirrored
     return Pairs(np.flatnonzero(own), fy[own], fx[own], size[own], of_bin, mirrored)

@@ -48,7 +48,7 @@ class Vision(Eye):
 
     def unread(self, shape: Shape) -> dict[str, str]:
         """Name the keys that belong to other methods, to masking or to stacks."""
-        unread = {}
+        unread: dict[str, str] = {}
         if self.method == "none":
             keys = ("masking", "masking_angle_deg")
             unread |= dict.fromkeys(keys, 'vision.method is "none"; choose another')

@@ -23,7 +23,7 @@ class Eye(Settings):
     k: float = Field(default=3.0, ge=0.1, le=8, description="Signal-to-noise ratio at threshold.")
     integration_s: PositiveFloat = Field(default=0.1, description="Integration time, T.")
     quantum_efficiency: float = Field(default=0.03, gt=0, le=1, description="η.")
-    sigma0_arcmin: NonNegativeFloat = Field(default=0.5, description="Line spread, σ0.")
+    sigma0_arcmin: NonNegativeFloat = Field(default=0.5, description="Line spread of the optics.")
     aberration_arcmin_mm: NonNegativeFloat = Field(
         default=0.08, description="Its growth with the pupil, Cab."
     )

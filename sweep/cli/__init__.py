@@ -30,6 +30,10 @@ def main() -> None:
     """Run the command; bad input ends it with one message and status 2."""
     try:
         app(prog_name="sweep")
-    except InputError as error:
+    except Exception as error:
+        from cluster import ClusterError
+
+        if not isinstance(error, InputError | ClusterError):
+            raise
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

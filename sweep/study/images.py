@@ -1,0 +1,103 @@
+"""The `[images]` section: a store, a generator, or several labelled sets."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field, PositiveFloat
+
+from observers.imaging.backgrounds import Background
+from observers.imaging.catalog import BACKGROUNDS
+from observers.settings import SettingError, Settings, suggest
+
+Label = str | int | float | bool
+
+
+class Handling(Settings):
+    """What any images take."""
+
+    remove_mean: bool = Field(default=False, description="Subtract each case's own mean.")
+    paired: bool = Field(
+        default=False, description="The sets show the same cases in the same order."
+    )
+    allow_missing_chunks: bool = Field(
+        default=False, description="Read a chunk that is not on disk as the array's fill value."
+    )
+
+
+class Stored(Settings):
+    """Images in a Zarr store."""
+
+    store: str = Field(min_length=1, description="A path relative to the study file, or a URL.")
+    pixel_mm: PositiveFloat | None = Field(default=None, description="Unset, the store's own.")
+    slice_mm: PositiveFloat | None = Field(default=None, description="Unset, the store's own.")
+
+
+@dataclass(frozen=True)
+class Images:
+    """One set of images."""
+
+    origin: Stored | Background
+    handling: Handling
+    location: str | None = None
+    """Of a store, as workers open it."""
+    labels: tuple[tuple[str, Label], ...] = ()
+
+
+def parse_images(table: dict[str, Any], locate: Callable[[str], str], context: Any) -> Images:
+    """Build one set from its table, which has had the keys of `[images]` merged in."""
+    table = dict(table)
+    labels = tuple(sorted(table.pop("labels", {}).items()))
+    handling = Handling(**{key: table.pop(key) for key in Handling.model_fields if key in table})
+    if "store" in table and "generate" in table:
+        raise SettingError("store", "cannot go with images.generate; keep one of them")
+    if "generate" in table:
+        return Images(BACKGROUNDS.parse(table, context), handling, None, labels)
+    known = [*Stored.model_fields, *Handling.model_fields, "generate", "sets"]
+    for key in table:
+        if key not in known:
+            fix = "it needs images.generate" if key in Background.model_fields else None
+            raise SettingError(key, f"unknown key; {fix or suggest(key, known)}")
+    if "store" not in table:
+        raise ValueError('give store = "images.zarr", generate = "power_law" or [[images.sets]]')
+    stored = Stored(**table)
+    return Images(stored, handling, locate(stored.store), labels)
+
+
+def image_sets(table: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the table of each set. Labels get one type across the sets."""
+    shared = {key: value for key, value in table.items() if key != "sets"}
+    sets = table.get("sets", [{}])
+    if not isinstance(sets, list) or not sets or not all(isinstance(one, dict) for one in sets):
+        raise SettingError("images.sets", "write each set as a table under [[images.sets]]")
+    if "sets" in table and "store" in table:
+        raise SettingError("images.store", "cannot go with [[images.sets]]; make it one of them")
+    merged = [shared | one for one in sets]
+    labels = [_labels(one.get("labels", {})) for one in merged]
+    for name in {name for one in labels for name in one}:
+        kinds = {type(one[name]) for one in labels if name in one}
+        if len(kinds) > 1:
+            convert = float if kinds == {int, float} else str
+            labels = [one | {name: convert(one[name])} if name in one else one for one in labels]
+    if len({tuple(sorted(one.items())) for one in labels}) < len(labels):
+        raise SettingError(
+            "images.sets.labels",
+            "two sets have the same labels; tell them apart, as in labels = { dose_mgy = 2 }",
+        )
+    return [one | {"labels": own} for one, own in zip(merged, labels, strict=True)]
+
+
+def _labels(given: Any) -> dict[str, Label]:
+    if not isinstance(given, dict):
+        raise SettingError("images.sets.labels", "must be a table, such as { dose_mgy = 2 }")
+    labels: dict[str, Label] = {}
+    for name, value in given.items():
+        key = f"images.sets.labels.{name}"
+        # SQL ignores the case of a column's name.
+        if not re.fullmatch(r"\w+", name) or name.lower() in labels:
+            raise SettingError(key, "names a column; use letters, digits and _, and use it once")
+        if not isinstance(value, Label) or not (isinstance(value, str) or abs(value) < 2**63):
+            raise SettingError(key, "must be text, a finite number, true or false")
+        labels[name.lower()] = value
+    return labels

@@ -1,0 +1,59 @@
+"""Turn a validation failure into one message that names the file, the key and the fix."""
+
+import re
+import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import ValidationError
+
+from observers.settings import SettingError, suggest
+from sweep.errors import InputError
+
+
+@contextmanager
+def under(prefix: str) -> Iterator[None]:
+    """Raise any fault in the settings as a SettingError whose key starts with `prefix`."""
+    try:
+        yield
+    except ValidationError as error:
+        key, problem = _first(error)
+        raise SettingError(_join(prefix, key), problem) from None
+    except SettingError as error:
+        raise SettingError(_join(prefix, error.key), error.problem) from None
+    except ValueError as error:
+        raise SettingError(prefix, str(error)) from None
+
+
+@contextmanager
+def in_file(name: str) -> Iterator[None]:
+    """Report a SettingError as bad input in the file `name`."""
+    try:
+        yield
+    except SettingError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _join(prefix: str, key: str) -> str:
+    return key if key.startswith(f"{prefix}.") else ".".join(filter(None, (prefix, key)))
+
+
+def _first(error: ValidationError) -> tuple[str, str]:
+    fault = error.errors()[0]
+    key = ".".join(part for part in fault["loc"] if isinstance(part, str))
+    context, given = fault.get("ctx", {}), reprlib.repr(fault["input"])
+    if isinstance(cause := context.get("error"), SettingError):
+        return _join(key, cause.key), cause.problem
+    if cause:
+        return key, str(cause)
+    if fault["type"] == "missing":
+        return key, "a value is missing; add it"
+    if fault["type"] == "literal_error":
+        choices = re.findall("'(.*?)'", context["expected"])
+        return key, f"unknown value {given}; {suggest(fault['input'], choices)}"
+    if fault["type"] == "model_type":
+        return key, f"must be a table of settings, not {given}"
+    problem = fault["msg"].replace("Input should", "must").replace("Tuple should", "must")
+    problem = problem.replace("valid tuple", "list").replace("valid ", "")
+    sweep = "; to sweep it, put the list under [grid]" if isinstance(fault["input"], tuple) else ""
+    return key, f"{problem}, not {given}{sweep if fault['type'].endswith('_type') else ''}"

@@ -1,0 +1,75 @@
+"""The table's columns, which follow from the settings that the science declares."""
+
+import functools
+import types
+import typing
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from observers.imaging.backgrounds import Background
+from observers.imaging.signals import Signal
+from observers.models.channelized import MultiSliceCHO
+from observers.models.channels import LaguerreGauss
+from observers.performance.evaluation import FIGURES
+from observers.settings import Settings
+from sweep.study.identity import Part
+from sweep.study.images import Stored
+from sweep.study.sections import PLAIN
+
+SHOWN = {
+    "window_low": "The pixel value shown as black.",
+    "window_high": "The pixel value shown as white.",
+    "clipped_fraction": "The share of all pixels that lay outside that window.",
+}
+OUTCOMES = pa.schema(
+    [("status", pa.string()), ("error", pa.string())]
+    + [(name, pa.int64() if name.startswith("n_") else pa.float64()) for name in FIGURES | SHOWN]
+)
+_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
+_SECTIONS = ("label", "images", "cases", "seed", "signal", "acquisition", "display", "viewing")
+_ORDER = (*_SECTIONS, "vision", "observer", "evaluation")
+
+
+def _type_of(annotation: Any) -> pa.DataType:
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType, typing.Annotated):
+        return _type_of(typing.get_args(annotation)[0])
+    return _TYPES.get(annotation, pa.string())
+
+
+@functools.cache
+def _always() -> dict[str, pa.DataType]:
+    """Return the settings that every table has, so that a query on them works on any study."""
+    classes: list[tuple[str, type[Settings]]] = [("images", Stored), ("images", Background)]
+    classes += [("signal", Signal), *PLAIN.items()]
+    classes += [("observer", MultiSliceCHO), ("observer_channels", LaguerreGauss)]
+    columns = {"cases_subset": pa.string(), "seed": pa.int64()}
+    for prefix, settings in classes:
+        for key, declared in settings.model_fields.items():
+            columns[f"{prefix}_{key}"] = _type_of(declared.annotation)
+    del columns["observer_channels"]
+    return columns
+
+
+def settings_table(rows: Sequence[tuple[Part, ...]]) -> dict[str, pa.Array]:
+    """Return a column for every setting. What a row does not read is NULL."""
+    columns = {name: pa.nulls(len(rows), kind) for name, kind in _always().items()}
+    for parts in zip(*rows, strict=True):
+        numbers: dict[Part, int] = {}
+        places = np.array([numbers.setdefault(part, len(numbers)) for part in parts])
+        for name in dict.fromkeys(name for part in numbers for name in part.columns):
+            columns[name] = _array([part.columns.get(name) for part in numbers]).take(places)
+        for name in sorted({name for part in numbers for name in part.unread} - columns.keys()):
+            columns[name] = pa.nulls(len(rows), pa.float64())
+    return dict(sorted(columns.items(), key=lambda item: _ORDER.index(item[0].partition("_")[0])))
+
+
+def _array(values: list[Any]) -> pa.Array:
+    kinds = {type(value) for value in values if value is not None}
+    if kinds == {int, float}:
+        return pa.array(values, pa.float64())
+    if len(kinds) > 1:
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+    return pa.array(values, _TYPES[kinds.pop()])

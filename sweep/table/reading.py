@@ -1,0 +1,153 @@
+"""Read a results folder as Arrow tables. Nothing here writes."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sweep.errors import InputError
+from sweep.table.files import HISTORY, PARTS, PLAN, SCORES, opened, read_table
+
+Folder = str | os.PathLike[str]
+KEY = ["point_id", "observer"]
+
+
+def _plan(folder: Folder) -> Path:
+    path = Path(folder) / PLAN
+    if not path.is_file():
+        raise InputError(f"{folder} holds no results; give the folder that `sweep run --out` made")
+    return path
+
+
+def study_record(folder: Folder) -> dict[str, Any]:
+    """Return the study last run: `name`, `document`, `folder`, `cache`, `rows` and `axes`.
+
+    Each axis has its `key`, `column`, `log` and, if it belongs to one, its `observer`.
+    """
+    with opened(_plan(folder)) as (file, notes):
+        return notes["study"] | {"rows": file.metadata.num_rows}
+
+
+def stamp(folder: Folder) -> tuple[object, ...]:
+    """Return a cheap value that changes whenever the tables do."""
+    plan = _plan(folder).stat()
+    return (plan.st_ino, plan.st_mtime_ns, *sorted(p.name for p in part_files(folder)))
+
+
+def part_files(folder: Folder) -> list[Path]:
+    """Return the files of the history, oldest first."""
+    return sorted((Path(folder) / HISTORY).glob(PARTS))
+
+
+def merge(paths: Sequence[Path]) -> tuple[pa.Table, list[str]]:
+    """Return one row for each key, and the names of the columns that were computed.
+
+    A finished row stands over a failed one, and otherwise the newest does.
+    """
+    tables, notes = zip(*map(read_table, paths), strict=True)
+    outcomes = list(dict.fromkeys(name for one in notes for name in one["outcomes"]))
+    if len(tables) == 1:
+        return tables[0], outcomes
+    table = pa.concat_tables(_agreeing(tables), promote_options="permissive")
+    ok = pc.equal(table["status"], "ok").to_numpy(zero_copy_only=False)
+    rank = np.arange(len(table)) + len(table) * ok
+    best = (
+        table.select(KEY).append_column("rank", [rank]).group_by(KEY).aggregate([("rank", "max")])
+    )
+    return table.take(np.sort(best["rank_max"].to_numpy() % max(len(table), 1))), outcomes
+
+
+def _agreeing(tables: Sequence[pa.Table]) -> list[pa.Table]:
+    """Turn into text a label that was text in one study and a number in another."""
+    kinds: dict[str, set[pa.DataType]] = {}
+    for schema in {table.schema for table in tables}:
+        for column in schema:
+            kinds.setdefault(column.name, set()).add(column.type)
+    numbers = {pa.int64(), pa.float64()}
+    mixed = {name for name, types in kinds.items() if len(types) > 1 and types != numbers}
+    if not mixed:
+        return list(tables)
+    return [
+        table.cast(
+            pa.schema(f.with_type(pa.string()) if f.name in mixed else f for f in table.schema)
+        )
+        for table in tables
+    ]
+
+
+def _history(folder: Folder) -> tuple[pa.Table, list[str]]:
+    _plan(folder)
+    while True:
+        paths = part_files(folder)
+        try:
+            if paths:
+                merged = merge(paths)
+                # A listing taken while parts were being merged may have missed both forms.
+                if all(path.exists() for path in paths):
+                    return merged
+            elif not part_files(folder):
+                raise InputError(f"{Path(folder) / HISTORY} is empty; run the study again")
+        except FileNotFoundError:
+            continue
+
+
+def history(folder: Folder) -> pa.Table:
+    """Return every row ever computed in a folder."""
+    return _history(folder)[0]
+
+
+def results(folder: Folder) -> pa.Table:
+    """Return the rows of the study last run that are finished or failed, in the grid's order."""
+    plan = read_table(_plan(folder))[0]
+    past, outcomes = _history(folder)
+    if pc.any(pc.equal(past["status"], "failed")).as_py():
+        past = past.sort_by([("status", "descending")])
+    places = pc.index_in(plan["point_id"], past["point_id"])
+    if places.null_count:
+        plan, places = plan.filter(places.is_valid()), places.drop_null()
+    computed = past.select(outcomes).take(places)
+    settings = plan.drop_columns(KEY)
+    return pa.Table.from_arrays(
+        [*plan.select(KEY).columns, *computed.columns, *settings.columns],
+        [*KEY, *outcomes, *settings.column_names],
+    )
+
+
+def row(folder: Folder, point_id: str) -> dict[str, Any]:
+    """Return the row whose id starts with `point_id`: from the results, else from the history."""
+    for read in (results, history):
+        table = read(folder)
+        found = table.filter(pc.starts_with(table["point_id"], point_id.strip().lower()))
+        if len(pc.unique(found["point_id"])) > 1:
+            raise InputError(f"several points in {folder} start with {point_id!r}; give more of it")
+        if len(found):
+            return found.slice(0, 1).to_pylist()[0]
+    raise InputError(
+        f"{folder} has no point {point_id!r}; list them with "
+        f'`sweep query {folder} "SELECT point_id, auc FROM results"`'
+    )
+
+
+def score_files(folder: Folder, point_id: str | None = None) -> list[Path]:
+    """Return the files that hold the scores of one point, or of all."""
+    past = history(folder)
+    if point_id:
+        past = past.filter(pc.equal(past["point_id"], point_id))
+    names = pc.unique(past["scores_file"].drop_null()).to_pylist()
+    return [Path(folder) / SCORES / Path(name).name for name in names]
+
+
+def scores(folder: Folder, point_id: str) -> pa.Table:
+    """Return one point's held-out scores, each with its `class`, `index`, `group` and `fold`."""
+    files = score_files(folder, point_id)
+    if not files:
+        raise InputError(f"{folder} has no scores for {point_id!r}; it is unknown, or it failed")
+    try:
+        table = read_table(files[0])[0]
+    except FileNotFoundError:
+        raise InputError(f"{files[0]} is missing; run the study again to restore it") from None
+    return table.filter(pc.equal(table["point_id"], point_id)).drop_columns("point_id")

@@ -1,0 +1,77 @@
+"""Read-only SQL over a results folder.
+
+The query gets a database of its own, in memory, that can reach no file. That guards against
+mistakes; it is not an audited security boundary.
+"""
+
+import threading
+
+import duckdb
+import pyarrow as pa
+
+from sweep.errors import InputError
+from sweep.table import reading
+from sweep.table.reading import Folder
+
+MAX_CHARACTERS = 1_000_000
+_OFFLINE: dict = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+
+
+def query(
+    folder: Folder,
+    sql: str,
+    *,
+    seconds: float | None = None,
+    max_rows: int | None = None,
+    memory: str | None = None,
+) -> pa.Table:
+    """Run one SELECT on the tables `results`, `history` and `scores`, within any limits given."""
+    if len(sql) > MAX_CHARACTERS:
+        raise InputError(f"a query is at most {MAX_CHARACTERS:,} characters")
+    with duckdb.connect(config=_OFFLINE | ({"memory_limit": memory} if memory else {})) as database:
+        timer = threading.Timer(seconds or 0, database.interrupt)
+        try:
+            statements = database.extract_statements(sql)
+            if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+                raise InputError(
+                    "give one SELECT statement; results are read-only (a PIVOT needs its IN list)"
+                )
+            _attach(database, folder, sql.lower())
+            database.execute(
+                "SET python_enable_replacements = false; SET temp_directory = '';"
+                "SET enable_external_access = false; SET lock_configuration = true;"
+                "BEGIN TRANSACTION READ ONLY"
+            )
+            if seconds:
+                timer.start()
+            return _fetch(database.sql(sql).to_arrow_reader(8192), max_rows)
+        except (duckdb.Error, OSError) as error:
+            if seconds and timer.finished.is_set():
+                raise InputError(f"the query took over {seconds:g} s; narrow it") from None
+            raise InputError(f"the query failed: {error}") from None
+        finally:
+            timer.cancel()
+
+
+def _attach(database: duckdb.DuckDBPyConnection, folder: Folder, sql: str) -> None:
+    """Offer the tables that the query names, or all of them if it names none."""
+    named = [name for name in ("results", "history", "scores") if name in sql]
+    database.register("results", reading.results(folder))
+    if "history" in named or not named:
+        database.register("history", reading.history(folder))
+    if "scores" in named or not named:
+        import pyarrow.dataset
+
+        from sweep.table.writing import SCORE_COLUMNS
+
+        files = [str(path) for path in reading.score_files(folder)]
+        database.register("scores", pyarrow.dataset.dataset(files, SCORE_COLUMNS))
+
+
+def _fetch(reader: pa.RecordBatchReader, max_rows: int | None) -> pa.Table:
+    batches, rows = [], 0
+    for batch in reader:
+        batches.append(batch)
+        if max_rows is not None and (rows := rows + len(batch)) > max_rows:
+            raise InputError(f"the query gives over {max_rows:,} rows; add a LIMIT")
+    return pa.Table.from_batches(batches, reader.schema)
