@@ -4,13 +4,16 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+import fsspec
 import numpy as np
 import zarr
 
 from observers.geometry import stack_shape
 from observers.settings import Array, Shape
 from sweep.errors import StoreError
+from sweep.store.blosc import guarded
 
+NAMES = ("absent", "present", "signal", "absent_group", "present_group")
 FORMAT = 1
 """The version of the stores that we write."""
 MARK = "observer_sweep"
@@ -89,11 +92,8 @@ def _layout(location: str, group: zarr.Group) -> Layout:
         raise StoreError(f"it has format {mark['format']}; upgrade observer-sweep to read it")
     if mark and not mark["complete"]:
         raise StoreError("its writing was interrupted; import it again")
-    arrays = {
-        name: _cases(location, name, array)
-        for name in ("absent", "present")
-        if isinstance(array := group.get(name), zarr.Array)
-    }
+    found = {name: array for name in NAMES if (array := _array(location, group, name)) is not None}
+    arrays = {n: _cases(location, n, found[n]) for n in NAMES[:2] if n in found}
     if "absent" not in arrays:
         raise StoreError("it has no array named 'absent', which must hold the backgrounds")
     shape = arrays["absent"].shape
@@ -105,12 +105,22 @@ def _layout(location: str, group: zarr.Group) -> Layout:
     return Layout(
         location,
         arrays,
-        _signal(_small_array(group, "signal", ours=bool(mark)), shape),
-        _groups(group, arrays, ours=bool(mark)),
+        _signal(_small_array(found, "signal", ours=bool(mark)), shape),
+        _groups(found, arrays, ours=bool(mark)),
         _spacing(attributes, "pixel_mm"),
         _spacing(attributes, "slice_mm"),
         mark,
     )
+
+
+def _array(location: str, group: zarr.Group, name: str) -> zarr.Array | None:
+    """Return an array if it is there. One that lost its metadata must not pass for none."""
+    if isinstance(array := group.get(name), zarr.Array):
+        return array
+    filesystem, path = fsspec.core.url_to_fs(f"{location}/{name}")
+    if filesystem.exists(path):
+        raise StoreError(f"'{name}' has files but is no array; restore its metadata, or remove it")
+    return None
 
 
 def _cases(location: str, name: str, array: zarr.Array) -> Cases:
@@ -128,14 +138,13 @@ def _cases(location: str, name: str, array: zarr.Array) -> Cases:
     )
 
 
-def _small_array(group: zarr.Group, name: str, *, ours: bool) -> Array | None:
-    array = group.get(name)
-    if not isinstance(array, zarr.Array):
+def _small_array(found: dict[str, zarr.Array], name: str, *, ours: bool) -> Array | None:
+    if (array := found.get(name)) is None:
         return None
     # Plain zarr leaves out chunks of zeros, and a signal or group 0 is often just that.
     if ours and array.nchunks_initialized < array.nchunks:
         raise StoreError(f"a chunk of '{name}' is missing; restore it or import the store again")
-    return np.asarray(array[...])
+    return np.asarray(guarded(array)[...])
 
 
 def _signal(signal: Array | None, shape: Shape) -> Array | None:
@@ -148,10 +157,12 @@ def _signal(signal: Array | None, shape: Shape) -> Array | None:
     return signal.astype(np.float64).reshape(shape)
 
 
-def _groups(group: zarr.Group, arrays: dict[str, Cases], *, ours: bool) -> dict[str, Array]:
+def _groups(
+    found: dict[str, zarr.Array], arrays: dict[str, Cases], *, ours: bool
+) -> dict[str, Array]:
     groups = {}
     for name, cases in arrays.items():
-        labels = _small_array(group, f"{name}_group", ours=ours)
+        labels = _small_array(found, f"{name}_group", ours=ours)
         if labels is None:
             continue
         if labels.dtype.kind not in "iu" or labels.shape != (cases.count,):

@@ -7,12 +7,13 @@ import zarr
 from observers.geometry import as_stacks
 from observers.settings import Array
 from sweep.errors import StoreError
+from sweep.store.blosc import guarded
 from sweep.store.layout import Cases
 
 
 def open_array(cases: Cases) -> zarr.Array:
     """Open an array of cases for reading."""
-    return zarr.open_array(cases.location, path=cases.name, mode="r")
+    return guarded(zarr.open_array(cases.location, path=cases.name, mode="r"))
 
 
 def checksums(block: Array) -> Array:
@@ -21,11 +22,15 @@ def checksums(block: Array) -> Array:
     return np.array([xxhash.xxh3_64_intdigest(case.data) for case in block], np.uint64)
 
 
-def read_cases(cases: Cases, indices: range, expected: Array | None = None) -> Array:
+def read_cases(
+    cases: Cases, indices: range, expected: Array | None = None, *, slices: slice = slice(None)
+) -> Array:
     """Return consecutive cases as (case, slice, row, col), checked against `expected` hashes."""
     where = f"store {cases.location}: '{cases.name}' cases {indices.start} to {indices.stop - 1}"
     try:
-        block = as_stacks(np.asarray(open_array(cases)[indices.start : indices.stop]))
+        array = open_array(cases)
+        key = (slice(indices.start, indices.stop), slices)[: array.ndim - 2]
+        block = as_stacks(np.asarray(array[key], array.dtype.newbyteorder("=")))
     except MemoryError:
         raise
     except Exception as error:
@@ -33,6 +38,8 @@ def read_cases(cases: Cases, indices: range, expected: Array | None = None) -> A
             f"{where} cannot be read: a chunk is damaged or fails its checksum ({error}); "
             "restore the store or import it again"
         ) from error
+    if len(block) != len(indices) or block.shape[2:] != cases.shape[1:]:
+        raise StoreError(f"{where} are gone or have changed shape during the run; run again")
     if expected is not None and not np.array_equal(checksums(block), expected):
         raise StoreError(
             f"{where} fail their checksum: they changed during the run, or the disk damaged "

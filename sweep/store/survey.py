@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from observers.settings import Array
 from sweep.errors import StoreError
@@ -42,6 +43,26 @@ def summarize(block: Array, first: int = 0) -> Summary:
             "leave the case out"
         )
     return Summary(checksums(block), means, variances)
+
+
+class RunningSummary:
+    """Summarizes one case that is too large to hold, from runs of its slices."""
+
+    def __init__(self) -> None:
+        self._hash = xxhash.xxh3_64()
+        self._planes: list[Summary] = []
+
+    def add(self, slab: Array) -> None:
+        """Take the next slices."""
+        self._hash.update(np.ascontiguousarray(slab, slab.dtype.newbyteorder("<")).data)
+        self._planes.append(summarize(slab))
+
+    def result(self) -> Summary:
+        """Return what `summarize` would give for the whole case."""
+        means = np.concatenate([planes.means for planes in self._planes])
+        within = np.concatenate([planes.variances for planes in self._planes]).mean()
+        checksum = np.array([self._hash.intdigest()], np.uint64)
+        return Summary(checksum, means.mean(keepdims=True), np.array([within + means.var()]))
 
 
 def survey_block(cases: Cases, indices: range, allow_missing: bool) -> Summary:

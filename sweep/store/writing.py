@@ -36,10 +36,12 @@ def create_array(
     An array of `cases` is chunked along its first axis alone; any other is one chunk.
     """
     first = min(shape[0], chunk_cases(shape[1:], dtype)) if cases else shape[0]
-    array = zarr.open_group(location, mode="r+").require_array(
+    array = zarr.open_group(
+        location, mode="r+"
+    ).require_array(
         name,
         shape=shape,
-        dtype=np.dtype(dtype),
+        dtype=np.dtype(dtype).name,  # Zarr knows int64, but not its twin, C's long long.
         chunks=(first, *shape[1:]),
         compressors=[BloscCodec(cname="lz4", shuffle="shuffle"), Crc32cCodec()],
     )
