@@ -1,5 +1,6 @@
 """`sweep import`."""
 
+import shlex
 from typing import Annotated, Any
 
 import typer
@@ -31,21 +32,73 @@ def _option(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
+def _flag(name: str, text: str) -> Any:
+    return typer.Option(name, help=text)
+
+
+Text = str | None
+Many = list[str] | None
+
+
 @app.command("import", cls=ManyPaths)
 def import_(
     store: Annotated[str, typer.Argument(metavar="STORE", help="The store to write.")],
-    absent: Annotated[list[str] | None, _option("PATH...", "Cases without a signal.")] = None,
-    present: Annotated[list[str] | None, _option("PATH...", "Cases with a signal.")] = None,
-    axes: Annotated[str | None, _option("NAMES", "A file's axes, as case,row,col.")] = None,
-    variable: Annotated[str | None, _option("NAME", "The array to read.")] = None,
-    groups: Annotated[str | None, _option("NAME", "The array of each case's patient.")] = None,
+    absent: Annotated[
+        Many, _option("PATH...", "Files, folders or patterns with no signal.")
+    ] = None,
+    present: Annotated[Many, _option("PATH...", "The same, with a signal.")] = None,
+    images: Annotated[Many, _option("PATH...", "Images whose classes --sites gives.")] = None,
+    signal: Annotated[Text, _option("FILE", "A signal to add, in place of --present.")] = None,
+    axes: Annotated[Text, _option("NAMES", "A file's axes, as row,col,slice,case.")] = None,
+    variable: Annotated[Text, _option("NAME", "The array to read, if there are several.")] = None,
+    present_variable: Annotated[Text, _option("NAME", "Another for --present.")] = None,
+    signal_variable: Annotated[Text, _option("NAME", "The array of --signal.")] = None,
+    groups: Annotated[Text, _option("NAME", "The array, or file, of each case's patient.")] = None,
+    present_groups: Annotated[Text, _option("NAME", "Another for --present.")] = None,
     pixel_mm: Annotated[float | None, _option("X", "The size of a pixel.")] = None,
     slice_mm: Annotated[float | None, _option("X", "The distance between slices.")] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the store.")] = False,
+    values: Annotated[Text, _option("RULES", "Replace labels, as 1=1000,other=1600.")] = None,
+    dtype: Annotated[Text, _option("TYPE", "Raw files: the type, as uint16.")] = None,
+    byte_order: Annotated[Text, _option("ORDER", "Raw files: little or big.")] = None,
+    shape: Annotated[Text, _option("AxBxC", "Raw files: the shape, fastest axis last.")] = None,
+    offset: Annotated[int, _option("BYTES", "Raw files: a header to skip.")] = 0,
+    size: Annotated[Text, _option("AxB", "Cut regions of this [slice x] row x col.")] = None,
+    sites: Annotated[Text, _option("FILE", "Cut at the centres in this CSV.")] = None,
+    site_columns: Annotated[Text, _option("NAMES", "Its columns, as row=y,col=x.")] = None,
+    origin: Annotated[int, _option("0|1", "What its numbers count from; 0 unless given.")] = 0,
+    sets_by: Annotated[Text, _option("COLUMNS", "Make a set for each value of these.")] = None,
+    grid: Annotated[bool, _flag("--grid", "Cut backgrounds on a grid.")] = False,
+    random: Annotated[int | None, _option("N", "Cut N backgrounds an image at random.")] = None,
+    tissue: Annotated[Text, _option("VALUES", "Which are tissue: 50:255, 1,29 or all.")] = None,
+    tissue_fraction: Annotated[float, _option("X", "The least share of tissue; else 1.")] = 1.0,
+    seed: Annotated[int, _option("N", "The seed of --random.")] = 0,
+    paired: Annotated[bool, _flag("--paired", "The sets show the same cases.")] = False,
+    allow_missing_chunks: Annotated[
+        bool, _flag("--allow-missing-chunks", "Zarr and HDF5: unwritten chunks are empty.")
+    ] = False,
+    overwrite: Annotated[bool, _flag("--overwrite", "Replace an existing store.")] = False,
 ) -> None:
-    """Turn image files into a store."""
+    """Turn image files into a store, and write a first study of it.
+
+    Reads DICOM, MATLAB, HDF5, MetaImage, NIfTI, TIFF, PNG, JPEG, NumPy, Zarr and raw. A quoted
+    pattern with named parts, such as 'ct/{recon}/dose_{dose}/absent', makes a labelled set for
+    each condition; {patient} gives the groups.
+    """
     options = {name: value for name, value in locals().items() if value is not None}
+    from rich.console import Console
+    from rich.progress import Progress
+
     from sweep.store.importing import Request, import_images
 
-    imported = import_images(options.pop("store"), Request(**options))
-    print(", ".join(f"{count} {name}" for name, count in imported.counts.items()))
+    del options["store"]
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        imported = import_images(store, Request(**options), progress)
+    for inspection in imported.stores:
+        print("\n".join(inspection.short()))
+    for note in imported.notes:
+        print(f"note: {note}")
+    if imported.key:
+        print(f"note: the DICOM paths are not in the store but in {imported.key}; keep it private")
+    print(f"look: {shlex.join(['sweep', 'inspect', store])}")
+    print(f"run:  {shlex.join(['sweep', 'run', str(imported.study), '--out', 'results'])}")

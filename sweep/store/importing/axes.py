@@ -29,7 +29,7 @@ class Images:
 
     def length(self, axis: str) -> int:
         """Return the length of an axis, which is 1 if the file lacks it."""
-        return self.source.shape[self.axes.index(axis)] if axis in self.axes else 1
+        return dict(zip(self.axes, self.source.shape, strict=False)).get(axis, 1)
 
     @property
     def count(self) -> int:
@@ -40,6 +40,11 @@ class Images:
     def shape(self) -> Shape:
         """Return the slices, rows and columns of one."""
         return self.length("slice"), self.length("row"), self.length("col")
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        """Return the shape of one as the store holds it: without slices, if the file has none."""
+        return self.shape if "slice" in self.axes else self.shape[1:]
 
     @property
     def dtype(self) -> np.dtype:
@@ -72,10 +77,12 @@ class Images:
         def read_part(*ranges: slice) -> Array:
             key = tuple(
                 slice(*ranges[AXES.index(axis)].indices(self.length(axis))[:2])
-                for axis in self.axes
+                for axis in self.axes[: len(self.source.shape)]
             )
             with blame(self.source.path):
-                part = np.expand_dims(read(key).transpose(order), added)
+                part = read(key)
+            part = part.reshape(part.shape + (1,) * (len(self.axes) - part.ndim))
+            part = np.expand_dims(part.transpose(order), added)
             return np.ascontiguousarray(part, self.dtype)
 
         with ExitStack() as stack:
@@ -120,13 +127,17 @@ def _names(source: Source, axes: tuple[str, ...] | None) -> tuple[str, ...]:
         if source.axes or rank == 2:
             return source.axes or ("row", "col")
         raise InputError(f"{has}, and it does not say which axis is which; add {_offer(source)}")
-    if len(axes) != rank:
+    if len(axes) != rank and not (source.drops_last_ones and _are_outer(axes[rank:])):
         raise InputError(f"{has}, but --axes names {len(axes)} axes; use {_offer(source)}")
     if source.planes and source.fastest_first and axes[:2] == ("col", "row"):
         return axes[::-1]
     if source.planes and axes[-2:] != ("row", "col"):
         raise InputError(f"{has}, and its format fixes row and col; use {_offer(source)}")
     return axes
+
+
+def _are_outer(axes: tuple[str, ...]) -> bool:
+    return bool(axes) and set(axes) <= {"case", "slice"}
 
 
 def _offer(source: Source) -> str:
@@ -139,7 +150,8 @@ def _offer(source: Source) -> str:
     offers = []
     for axes in dict.fromkeys(choices):
         images = Images(source, axes)
-        shape = describe(images.shape if "slice" in axes else images.shape[1:])
+        shape = describe(images.stored_shape)
         cases = "1 case" if images.count == 1 else f"{images.count} cases"
         offers.append(f"--axes {','.join(axes)} ({cases} of {shape})")
-    return " or ".join(offers)
+    colour = len(source.shape) > 2 and source.shape[-1] in (3, 4) and not source.planes
+    return " or ".join(offers) + ("; if its last axis is colour, save one grey channel" * colour)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sweep.errors import InputError
 from sweep.store.importing.formats import RAW, format_of
@@ -36,7 +37,7 @@ def natural(text: object) -> tuple[list[str | int], str]:
 def find_files(patterns: Paths, request: Request, note: Note) -> list[Found]:
     """Return the files of each path, folder or pattern in turn."""
     found: list[Found] = []
-    for pattern in patterns:
+    for pattern in _unshuffled([os.fspath(pattern) for pattern in patterns]):
         path = Path(os.path.expanduser(pattern))
         try:
             found += _find(path, request, note)
@@ -48,6 +49,18 @@ def find_files(patterns: Paths, request: Request, note: Note) -> list[Found]:
             raise InputError(f"{file.path}: it is named twice; list each file once")
         seen.add(real)
     return found
+
+
+def _unshuffled(paths: list[str]) -> list[str]:
+    """Give natural order to what a shell has sorted, in any locale; keep any other order."""
+    orders = (str, str.casefold, lambda path: re.sub(r"[\W_]", "", path.casefold()))
+    if any(paths == sorted(paths, key=order) for order in orders):
+        return sorted(paths, key=lambda path: [_place(Path(part)) for part in Path(path).parts])
+    return paths
+
+
+def _place(path: Path) -> tuple[Any, str]:
+    return natural(path.stem), path.name
 
 
 def _find(path: Path, request: Request, note: Note) -> list[Found]:
@@ -78,7 +91,7 @@ def _is_hidden_image(path: Path) -> bool:
 
 def _children(folder: Path) -> list[Path]:
     children = [child for child in folder.iterdir() if not _is_clutter(child)]
-    return sorted(children, key=lambda child: (natural(child.stem), child.name))
+    return sorted(children, key=_place)
 
 
 def _is_folder(path: Path) -> bool:
@@ -124,7 +137,7 @@ def _images_among(files: list[Path], given: Path, request: Request, note: Note) 
                 f"{file}: it lies among DICOM files but is truncated or not DICOM; copy it "
                 "again, or move it away"
             )
-    if others := [file for file in others if file.suffix.lower() != ".zraw"]:
+    if others:
         note(f"left out {len(others)} file(s) of no known image format, such as {others[0]}")
     return images
 
@@ -157,7 +170,7 @@ def _regex(component: str, known: dict[str, str], repeat: str) -> re.Pattern[str
     """Translate one component of a path; its extension matches in any letter case."""
     tokens, named, out = _TOKEN.split(component), set(), []
     for number, token in enumerate(tokens):
-        name = token[1:-1]
+        name = token[1:-1].lower() if token[:1] == "{" else token[1:-1]
         if number == len(tokens) - 1:
             stem, dot, extension = token.partition(".")
             out.append(f"{re.escape(stem + dot)}(?i:{re.escape(extension)})")

@@ -1,57 +1,177 @@
 """Import: find the files, check every header, then stream the cases into stores."""
 
+import csv
+import io
+import itertools
 import os
-from dataclasses import dataclass, replace
+import secrets
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from rich.progress import Progress
 
+from observers.geometry import stack_shape
+from observers.settings import Array
+from sweep.csvfile import spreadsheet_text
 from sweep.errors import InputError
-from sweep.store.importing.axes import orient
+from sweep.store.importing.axes import orient, parse_axes
+from sweep.store.importing.cutting import ALL
+from sweep.store.importing.filling import Filled, fill
 from sweep.store.importing.finding import find_files
 from sweep.store.importing.formats import read_sources
+from sweep.store.importing.inputs import read_inputs
 from sweep.store.importing.request import Request
+from sweep.store.importing.sets import Label, SetPlan, plan_sets
+from sweep.store.importing.sites import sites_of
+from sweep.store.importing.source import Source, describe
 from sweep.store.importing.staging import check_target, staged
-from sweep.store.importing.writer import CaseWriter
-from sweep.store.writing import begin, seal, write_array
+from sweep.store.importing.starter import starter_study
+from sweep.store.inspection import Inspection
+from sweep.store.layout import read_layout
+from sweep.store.survey import Survey
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Imported:
     """What an import wrote."""
 
-    counts: dict[str, int]
+    stores: list[Inspection]
+    labels: list[dict[str, Label]]
+    """Of each store."""
+    notes: list[str]
+    study: Path
+    key: Path | None
+    """The table, outside the store, that gives the path behind each DICOM source."""
 
 
-def import_images(store: str | os.PathLike[str], request: Request) -> Imported:
-    """Write the store that `request` describes."""
-    target, everything = Path(store), slice(None)
-    given = {"absent": request.absent, "present": request.present}
-    files = {k: [f.path for f in find_files(v, request, print)] for k, v in given.items() if v}
-    check_target(target, [p for v in files.values() for p in v], overwrite=request.overwrite)
-    blocks, counts, shapes = {}, {}, set()
+def import_images(
+    store: str | os.PathLike[str], request: Request, progress: Progress | None = None
+) -> Imported:
+    """Write the store, or the folder of labelled stores, and a study file beside it."""
+    if "://" in str(store):
+        raise InputError(f"{store}: import writes to a folder; import, then copy the store there")
+    target, progress = Path(store).expanduser(), progress or Progress(disable=True)
+    if target.name in ("", ".."):
+        raise InputError(f"'{store}' cannot be the store; give it a name, such as images.zarr")
+    notes: dict[str, None] = {}
+    plans = _plan(target, request, notes, progress)
+    hidden: dict[Path, str] = {}
+
+    def public_name(source: Source) -> str:
+        """DICOM paths often hold names and identifiers, so a random name stands for each."""
+        path = source.path.absolute()
+        if source.confidential:
+            return hidden.setdefault(path, f"dicom-{secrets.token_hex(6)}")
+        return str(path).encode(errors="replace").decode()
+
+    found = [cut.input.images for plan in plans for cut in plan.cuts]
+    task = progress.add_task("importing", total=sum(i.count * i.image_bytes for i in found))
     with staged(target) as new:
-        begin(str(new))
-        for name, paths in files.items():
-            inputs = [orient(source, request.axes) for source in read_sources(paths, request)]
-            shape = inputs[0].shape if "slice" in inputs[0].axes else inputs[0].shape[1:]
-            dtype = np.result_type(*(images.dtype for images in inputs))
-            writer = CaseWriter(new, name, shape, dtype, dtype)
-            for images in inputs:
-                shapes.add(images.shape)
-                if len(shapes) > 1:
-                    raise InputError(f"{images.source.path}: its shape differs from the others'")
-                with images.open(new.parent) as read:
-                    for n in range(images.count):
-                        case = read(slice(n, n + 1), everything, everything, everything)
-                        writer.add(case, f"{images.source.path}: case {n}")
-            writer.close()
-            blocks[name], counts[name] = writer.summaries, len(writer.hashes)
-            if request.groups:
-                labels = []
-                for source in read_sources(paths, replace(request, variable=request.groups)):
-                    with source.open(new.parent) as whole:
-                        labels.append(whole(tuple(slice(0, n) for n in source.shape)).ravel())
-                write_array(str(new), f"{name}_group", np.concatenate(labels))
-        seal(str(new), dict(blocks), pixel_mm=request.pixel_mm, slice_mm=request.slice_mm)
-    return Imported(counts)
+        signal = _signal(request, plans, new.parent) if request.signal else None
+        filled = [
+            fill(
+                new / plan.name,
+                plan,
+                request,
+                signal,
+                scratch=new.parent,
+                public_name=public_name,
+                advance=lambda done: progress.advance(task, done),
+                note=notes.setdefault,
+            )
+            for plan in plans
+        ]
+        if request.paired:
+            _refuse_unpaired(plans, filled)
+    stores = [_describe(target / p.name, f) for p, f in zip(plans, filled, strict=True)]
+    labels = [plan.labels for plan in plans]
+    names = [f"{target.name}/{plan.name}".rstrip("/") for plan in plans]
+    study = starter_study(stores, names, labels, paired=request.paired, note=notes.setdefault)
+    key = _save_beside(target, ".sources.csv", _key_table(hidden), 0o600) if hidden else None
+    return Imported(stores, labels, list(notes), _save_beside(target, ".toml", study, 0o666), key)
+
+
+def _plan(
+    target: Path, request: Request, notes: dict[str, None], progress: Progress
+) -> list[SetPlan]:
+    roles = [role for role in ("absent", "present", "images") if getattr(request, role)]
+    files = {role: find_files(getattr(request, role), request, notes.setdefault) for role in roles}
+    for role, found in files.items():
+        if not found:
+            raise InputError(f"{getattr(request, role)[0]}: it is no image; check --{role}")
+    paths = [file.path for found in files.values() for file in found]
+    others = [Path(path) for path in (request.signal, request.groups, request.sites) if path]
+    check_target(target, paths + others, overwrite=request.overwrite)
+    task = progress.add_task("reading headers", total=len(paths))
+    inputs = [
+        one
+        for role, found in files.items()
+        for one in read_inputs(role, found, request, lambda: progress.advance(task))
+    ]
+    progress.remove_task(task)
+    plans = plan_sets(inputs, sites_of(inputs, request), request, notes.setdefault)
+    if request.paired and len(plans) == 1:
+        raise InputError("--paired needs several sets; put a named part, such as {dose}, in a path")
+    return plans
+
+
+def _signal(request: Request, plans: list[SetPlan], scratch: Path) -> Array:
+    """Read the signal, whose axes are those of the cases."""
+    path = Path(request.signal or "").expanduser()
+    source = read_sources([path], Request(absent=[path], variable=request.signal_variable))[0]
+    axes = [axis for axis in parse_axes(request.axes) if axis != "case"] if request.axes else []
+    images = orient(source, ",".join(axes) if len(axes) == len(source.shape) else None)
+    for plan in plans:
+        if images.count != 1 or images.shape != stack_shape(plan.shape):
+            raise InputError(
+                f"{path}: the signal is {describe(source.shape)} but a case is "
+                f"{describe(plan.shape)}; pad or crop it about its centre"
+            )
+    with images.open(scratch) as read:
+        signal = read(ALL, ALL, ALL, ALL)[0]
+    if not np.isfinite(signal).all():
+        raise InputError(f"{path}: it holds NaN or infinite pixels; replace them")
+    return signal
+
+
+def _refuse_unpaired(plans: list[SetPlan], filled: list[Filled]) -> None:
+    def cases(one: Filled) -> object:
+        places = {name: own[:, 1:].tolist() for name, own in one.places.items()}
+        return places, {name: own.tolist() for name, own in one.groups.items()}
+
+    for plan, one in zip(plans[1:], filled[1:], strict=True):
+        if cases(one) != cases(filled[0]):
+            raise InputError(
+                f"{plan.cuts[0].input.path}: its set differs from that of "
+                f"{plans[0].cuts[0].input.path} in its number of cases, their places or their "
+                "patients; match them, or leave out --paired"
+            )
+
+
+def _describe(store: Path, filled: Filled) -> Inspection:
+    layout = read_layout(str(store))
+    return Inspection(layout, Survey.from_json(layout.mark["survey"]), filled.ranges)
+
+
+def _key_table(hidden: dict[Path, str]) -> str:
+    table = io.StringIO()
+    rows = [(name, spreadsheet_text(str(path))) for path, name in hidden.items()]
+    csv.writer(table, lineterminator="\n").writerows([("source", "file"), *rows])
+    return table.getvalue()
+
+
+def _save_beside(target: Path, ending: str, text: str, mode: int) -> Path:
+    """Write a file beside the store, under a name that replaces nothing."""
+    stem, data = target.name.removesuffix(".zarr"), text.encode(errors="surrogateescape")
+    for number in itertools.count(1):
+        path = target.with_name(f"{stem}{f'-{number}' * (number > 1)}{ending}")
+        try:
+            if not os.path.lexists(path):
+                path.touch(mode, exist_ok=False)
+                path.write_bytes(data)
+            if path.is_file() and path.read_bytes() == data:
+                break
+        except OSError as error:
+            raise InputError(f"{target} is whole, but {path} cannot be written: {error}") from None
+    return path

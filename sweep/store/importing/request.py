@@ -22,6 +22,7 @@ class Request:
     present: Paths = ()
     images: Paths = ()
     signal: str | None = None
+    signal_variable: str | None = None
 
     axes: str | None = None
     variable: str | None = None
@@ -57,10 +58,18 @@ class Request:
         """Return whether regions are placed on a grid or at random."""
         return self.grid or self.random is not None
 
+    @property
+    def region(self) -> tuple[int, ...] | None:
+        """Return the shape of the regions to cut, if any are."""
+        return lengths(self.size, "size") if self.size else None
+
     def __post_init__(self) -> None:
         for name in ("absent", "present", "images"):
             if isinstance(paths := getattr(self, name), str | os.PathLike):
                 object.__setattr__(self, name, [paths])
+        for name in ("signal", "sites", "groups", "present_groups"):
+            if isinstance(path := getattr(self, name), os.PathLike):
+                object.__setattr__(self, name, os.fspath(path))
         for name in ("pixel_mm", "slice_mm"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"{option(name)} is {value}; give a positive length in mm")
@@ -73,6 +82,7 @@ class Request:
         needs = {
             "present_variable": "present",
             "present_groups": "present",
+            "signal_variable": "signal",
             "images": "sites",
             "site_columns": "sites",
             "origin": "sites",
@@ -89,6 +99,7 @@ class Request:
             (self.present_groups and not self.groups, "--present-groups needs --groups"),
             (self.grid and self.random is not None, "give --grid or --random, not both"),
             (places and not self.size, "give the size of a region, such as --size 64x64"),
+            (self.region and len(self.region) not in (2, 3), "--size must be as 64x64 or 16x32x32"),
             (self.size and not places, "--size needs --sites FILE, --grid or --random N"),
             (
                 self.samples_tissue and not self.tissue,

@@ -1,12 +1,11 @@
 """An array in a file, known by its header until its pixels are asked for."""
 
-import functools
-import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +16,12 @@ MAX_ARRAY_BYTES = 2**40
 MAX_WHOLE_BYTES = 2**32
 """For what a library can only decode in one piece: a MATLAB v5 variable, or one chunk."""
 MAX_PLANE_PIXELS = 2**28
-PLANE_CACHE_BYTES = 2**28
 
 Key = tuple[slice, ...]
 """One slice for each axis, with its start and stop given and no step."""
 Read = Callable[[Key], Array]
+Opener = Callable[[Path], AbstractContextManager[Read]]
+"""Takes a folder for scratch files, and gives the function that reads a part."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +31,15 @@ class Source:
     path: Path
     shape: tuple[int, ...]
     dtype: np.dtype
-    open: Callable[[Path], AbstractContextManager[Read]]
-    """Takes a folder for scratch files, and gives the function that reads a part."""
+    open: Opener
     axes: tuple[str, ...] | None = None
     """The names of the axes, if the file settles all of them."""
     planes: bool = False
     """Whether the format settles that the last two axes are row and col."""
     fastest_first: bool = False
     """Whether the file's program lists the fastest axis first, as MATLAB does."""
+    drops_last_ones: bool = False
+    """Whether the file's program leaves out final axes of length 1, as MATLAB does."""
     spacing: tuple[float | None, ...] | None = None
     """In mm, along each axis."""
     pixel_mm: float | None = None
@@ -73,20 +74,26 @@ def refuse_oversize(shape: tuple[int, ...], itemsize: int, limit: int = MAX_ARRA
         )
 
 
+class FileError(InputError):
+    """A refusal that already names its file."""
+
+
 @contextmanager
 def blame(path: Path | str) -> Iterator[None]:
     """Put a file's name on whatever goes wrong while reading it."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        if isinstance(error, FileError):
+            raise
+        raise FileError(f"{path}: {error}") from None
     except MemoryError:
-        raise InputError(f"{path}: it does not fit in memory; split the file") from None
+        raise FileError(f"{path}: it does not fit in memory; split the file") from None
     except (PermissionError, FileNotFoundError) as error:
-        raise InputError(f"{path}: cannot be opened ({error}); check the path") from None
+        raise FileError(f"{path}: cannot be opened ({error}); check the path") from None
     except Exception as error:  # Each format's library has its own kinds of error.
         cause = " ".join(str(error).split()) or type(error).__name__
-        raise InputError(
+        raise FileError(
             f"{path}: it is truncated, damaged or not what its name says ({cause}); "
             "copy or export it again"
         ) from error
@@ -102,7 +109,7 @@ def choose_variable(
 ) -> str:
     """Return the wanted array of a file, or the only one of `images` that is no mere vector."""
     if wanted is not None:
-        if wanted not in shapes:
+        if (wanted := wanted.lstrip("/")) not in shapes:
             raise InputError(f"it has no array named '{wanted}'; {suggest(wanted, shapes)}")
         return wanted
     names = list(shapes) if images is None else images
@@ -115,24 +122,19 @@ def choose_variable(
     raise InputError(f"it holds {len(found)} arrays; choose with {options}")
 
 
-def read_by_plane(shape: tuple[int, ...], dtype: np.dtype, decode: Callable[[int], Array]) -> Read:
-    """Read an array whose planes, counted in C order, are decoded one at a time."""
-    capacity = max(1, PLANE_CACHE_BYTES // (math.prod(shape[-2:]) * dtype.itemsize))
-    cached = functools.lru_cache(capacity)(decode)
+def unwritten_error(what: str) -> InputError:
+    """Return the refusal of an array with a gap that its library would fill in."""
+    return InputError(
+        f"{what} and would be read as zeros; restore it, or add --allow-missing-chunks if those "
+        "pixels really are empty"
+    )
 
-    def read(key: Key) -> Array:
-        part = np.empty([axis.stop - axis.start for axis in key], dtype)
-        # Regions return to the same planes; whole planes are each read once.
-        get = decode if part.shape[-2:] == shape[-2:] else cached
-        places = itertools.product(*(range(axis.start, axis.stop) for axis in key[:-2]))
-        for target, place in zip(part.reshape(-1, *part.shape[-2:]), places, strict=True):
-            plane = get(int(np.ravel_multi_index(place, shape[:-2])) if place else 0)
-            if plane.shape != shape[-2:]:
-                raise InputError(
-                    f"its header says {describe(shape[-2:])} but its data are "
-                    f"{describe(plane.shape)}; export it again"
-                )
-            target[...] = plane[key[-2:]]
-        return part
 
-    return read
+def stated_spacing(*attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `pixel_mm` and `slice_mm` from the first set of attributes that has each."""
+    found = {}
+    for key in ("pixel_mm", "slice_mm"):
+        values = [np.ravel(among[key]) for among in attributes if key in among]
+        if values and values[0].dtype.kind in "iuf" and values[0].size == 1:
+            found[key] = float(str(values[0][0]))
+    return found

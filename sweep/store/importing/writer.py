@@ -10,7 +10,7 @@ import zarr
 
 from observers.settings import Array
 from sweep.errors import InputError
-from sweep.store.survey import Summary, summarize
+from sweep.store.survey import RunningSummary, Summary
 from sweep.store.writing import CHUNK_BYTES, chunk_cases, create_array, write_cases
 
 BLOCK_BYTES = 2**24
@@ -74,7 +74,7 @@ class CaseWriter:
             self._array = zarr.open_group(self.location, mode="r+").create_array(
                 self.name,
                 shape=(needed, *self.shape),
-                dtype=self.dtype,
+                dtype=self.dtype.name,
                 chunks=(1, 1, *self.shape[1:]),
                 compressors=codecs,
                 overwrite=True,
@@ -96,16 +96,12 @@ class CaseWriter:
 
     def _write_slabs(self, slabs: Iterable[Array]) -> None:
         array, done = self._room_for(1), 0
-        own, common, planes = xxhash.xxh3_64(), xxhash.xxh3_64(), []
+        running, common = RunningSummary(), xxhash.xxh3_64()
         for slab in slabs:
             array[self._written, done : done + len(slab)] = slab
-            own.update(np.ascontiguousarray(slab, self.dtype.newbyteorder("<")).data)
+            running.add(slab)
             common.update(np.ascontiguousarray(slab, self._common).data)
-            planes.append(summarize(slab))
             done += len(slab)
-        means = np.concatenate([plane.means for plane in planes])
-        variance = np.concatenate([plane.variances for plane in planes]).mean() + means.var()
-        checksum = np.array([own.intdigest()], np.uint64)
-        self.summaries.append(Summary(checksum, means.mean(keepdims=True), np.array([variance])))
+        self.summaries.append(running.result())
         self.hashes.append(common.intdigest())
         self._written += 1

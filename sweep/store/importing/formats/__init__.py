@@ -1,9 +1,10 @@
 """The file formats. A new one is one module and one line of `FORMATS`."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sweep.errors import InputError
 from sweep.extras import require
@@ -13,36 +14,37 @@ from sweep.store.importing.source import Source, blame
 
 @dataclass(frozen=True)
 class Format:
-    """A format's reader, as `module.function`, and the library and extra that it needs."""
+    """A format's reader, as `module.function`, and the optional library that it needs."""
 
     name: str
     extensions: tuple[str, ...]
     reader: str
-    needs: tuple[str, str] | None = None
+    needs: str | None = None
     variables: bool = False
 
-    def read(self, path: Path, request: Request) -> Source:
-        """Read a file's header."""
+    def read(self, path: Path, request: Request) -> Any:
+        """Read a file's header into a `Source`, or for DICOM into a part of a series."""
         with blame(path):
             if self.needs:
-                require(*self.needs, f"reading {self.name}")
+                require(self.needs, "formats", f"reading {self.name}")
             module, function = self.reader.split(".")
             return getattr(importlib.import_module(f"{__name__}.{module}"), function)(path, request)
 
 
-DICOM = Format("DICOM", (".dcm", ".dicom", ".ima"), "dicom.read", ("pydicom", "dicom"))
-RAW = Format("raw", (".raw", ".raw.gz", ".bin", ".bin.gz", ".dat", ".img"), "raw.read")
+DICOM = Format("DICOM", (".dcm", ".dicom", ".ima"), "dicom_header.read", "pydicom")
+METAIMAGE = Format("MetaImage", (".mhd", ".mha"), "metaimage.read")
+RAW = Format("raw", (".raw", ".raw.gz", ".zraw", ".bin", ".bin.gz", ".dat", ".img"), "raw.read")
 ZARR = Format("Zarr", (".zarr",), "zarr_arrays.read", variables=True)
 FORMATS = (
     Format("NumPy", (".npy",), "numpy_files.read_npy"),
     Format("NumPy", (".npz",), "numpy_files.read_npz", variables=True),
     Format("MATLAB", (".mat",), "matlab.read", variables=True),
-    Format("HDF5", (".h5", ".hdf5", ".hdf", ".he5"), "hdf5.read", ("h5py", "hdf5"), variables=True),
-    Format("MetaImage", (".mhd", ".mha"), "metaimage.read"),
-    Format("NIfTI", (".nii", ".nii.gz"), "nifti.read", ("nibabel", "nifti")),
-    Format("TIFF", (".tif", ".tiff"), "tiff.read", ("tifffile", "tiff")),
-    Format("PNG", (".png",), "pictures.read", ("PIL", "pictures")),
-    Format("JPEG", (".jpg", ".jpeg"), "pictures.read", ("PIL", "pictures")),
+    Format("HDF5", (".h5", ".hdf5", ".hdf", ".he5"), "hdf5.read", "h5py", variables=True),
+    METAIMAGE,
+    Format("NIfTI", (".nii", ".nii.gz"), "nifti.read", "nibabel"),
+    Format("TIFF", (".tif", ".tiff"), "tiff.read", "tifffile"),
+    Format("PNG", (".png",), "pictures.read", "PIL"),
+    Format("JPEG", (".jpg", ".jpeg"), "pictures.read", "PIL"),
     DICOM,
     ZARR,
     RAW,
@@ -79,15 +81,31 @@ def required_format(path: Path, request: Request) -> Format:
     return found
 
 
-def read_sources(paths: Sequence[Path], request: Request) -> list[Source]:
+def read_sources(
+    paths: Sequence[Path], request: Request, tick: Callable[[], None] = lambda: None
+) -> list[Source]:
     """Read the headers of files. DICOM slices of one series become one source."""
-    sources, slices = [], []
+    # A shell's `folder/*` names the pixel files of a MetaImage beside its header.
+    metaimages = {path: METAIMAGE.read(path, request) for path in paths if _is_metaimage(path)}
+    members = {member for source in metaimages.values() for member in source.members}
+    sources: list[Source] = []
+    parts: list[Any] = []
     for path in paths:
+        tick()
+        if path in members:
+            continue
         found = required_format(path, request)
         if request.variable and not found.variables:
             raise InputError(f"{path}: it holds one unnamed array; leave out --variable")
-        if found is DICOM:
-            slices.append(path)
-        else:
-            sources.append(found.read(path, request))
+        header = metaimages.get(path) or found.read(path, request)
+        (parts if found is DICOM else sources).append(header)
+    if parts:
+        from sweep.store.importing.formats.dicom_series import assemble
+
+        order = {path: number for number, path in enumerate(paths)}
+        sources = sorted(sources + assemble(parts, request), key=lambda s: order[s.path])
     return sources
+
+
+def _is_metaimage(path: Path) -> bool:
+    return path.name.lower().endswith(METAIMAGE.extensions)

@@ -1,10 +1,11 @@
 """Arrays stored as one run of bytes, plain or compressed, read a part at a time."""
 
+import gzip
 import io
 import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -13,7 +14,7 @@ import numpy as np
 
 from observers.settings import Array
 from sweep.errors import InputError
-from sweep.store.importing.source import Key, Read, describe
+from sweep.store.importing.source import Key, Opener, Read, describe, refuse_oversize
 
 WINDOW_BYTES = 2**26
 PIECE_BYTES = 2**22
@@ -27,24 +28,29 @@ class Flat:
     dtype: np.dtype
     fortran: bool = False
 
+    def __post_init__(self) -> None:
+        refuse_oversize(self.shape, self.dtype.itemsize)
+
     @property
     def nbytes(self) -> int:
         """Return the size that the header promises."""
         return math.prod(self.shape) * self.dtype.itemsize
 
-    def check(self, found: int) -> None:
+    def check(self, found: int, *, exact: bool = True) -> None:
         """Refuse data that are shorter or longer than promised."""
         if found != self.nbytes:
             cause = "it is truncated" if found < self.nbytes else "it has more data than stated"
+            there = f"{max(found, 0):,}" if exact or found < self.nbytes else "more"
             raise InputError(
                 f"{cause}: {describe(self.shape)} of {self.dtype.name} needs {self.nbytes:,} "
-                f"bytes, but there are {max(found, 0):,}; check the shape and type, or copy the "
+                f"bytes, but there are {there}; check the shape and type, or copy the "
                 "file again"
             )
 
-    def plain(self, path: Path, offset: int) -> Callable[[Path], AbstractContextManager[Read]]:
+    def plain(self, path: Path, offset: int, *, more_follows: bool = False) -> Opener:
         """Check the size of a file with the array at `offset`, and return what opens it."""
-        self.check(path.stat().st_size - offset)
+        found = path.stat().st_size - offset
+        self.check(min(found, self.nbytes) if more_follows else found)
 
         @contextmanager
         def opened(scratch: Path) -> Iterator[Read]:
@@ -53,9 +59,7 @@ class Flat:
 
         return opened
 
-    def unpacked(
-        self, pieces: Callable[[], Iterable[bytes]]
-    ) -> Callable[[Path], AbstractContextManager[Read]]:
+    def unpacked(self, pieces: Callable[[], Iterable[bytes]]) -> Opener:
         """Return what opens an array that comes as a stream, by way of a scratch file."""
 
         @contextmanager
@@ -65,14 +69,27 @@ class Flat:
                     file.write(piece)
                     if file.tell() > self.nbytes:
                         break
-                self.check(file.tell())
+                self.check(file.tell(), exact=False)
                 file.flush()
                 yield lambda key: self._read(file, 0, key)
 
         return opened
 
+    def gzipped(self, path: Path, offset: int) -> Opener:
+        """Return what opens a gzip file with the array at `offset` of its contents."""
+
+        def pieces() -> Iterator[bytes]:
+            with gzip.open(path) as file:
+                file.seek(offset)
+                yield from pieces_of(file)
+
+        return self.unpacked(pieces)
+
     def _read(self, file: IO[bytes], offset: int, key: Key) -> Array:
         """Map a window at a time, since every page that a map touches counts as memory."""
+        if not self.shape:
+            file.seek(offset)
+            return np.frombuffer(file.read(self.nbytes), self.dtype).reshape(())
         shape, key = (self.shape[::-1], key[::-1]) if self.fortran else (self.shape, key)
         part = np.empty([axis.stop - axis.start for axis in key], self.dtype)
         stride = self.nbytes // shape[0]

@@ -10,27 +10,26 @@ import numpy as np
 from sweep.errors import InputError
 from sweep.store.importing.formats.flat import Flat, pieces_of
 from sweep.store.importing.request import Request
-from sweep.store.importing.source import Source, choose_variable, refuse_oversize
+from sweep.store.importing.source import Source, choose_variable
 
 
 def read_npy(path: Path, request: Request) -> Source:
     """Describe a .npy file."""
     with path.open("rb") as file:
-        flat, offset = _header(file), file.tell()
-    _check(flat)
+        flat, offset = _flat(*_header(file)), file.tell()
     return Source(path, flat.shape, flat.dtype, flat.plain(path, offset))
 
 
 def read_npz(path: Path, request: Request) -> Source:
     """Describe one array of a .npz file."""
-    flats = {}
+    headers = {}
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
             if member.endswith(".npy"):
                 with archive.open(member) as file:
-                    flats[member.removesuffix(".npy")] = _header(file)
-    name = choose_variable({name: flat.shape for name, flat in flats.items()}, request.variable)
-    _check(flat := flats[name])
+                    headers[member.removesuffix(".npy")] = _header(file)
+    name = choose_variable({name: header[0] for name, header in headers.items()}, request.variable)
+    flat = _flat(*headers[name])
 
     def pieces() -> Iterator[bytes]:
         with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
@@ -40,17 +39,15 @@ def read_npz(path: Path, request: Request) -> Source:
     return Source(path, flat.shape, flat.dtype, flat.unpacked(pieces))
 
 
-def _header(file: IO[bytes]) -> Flat:
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     npy = np.lib.format
     first_version = npy.read_magic(file) == (1, 0)
-    read = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
-    shape, fortran, dtype = read(file)
-    return Flat(shape, dtype, fortran)
+    return (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(file)
 
 
-def _check(flat: Flat) -> None:
-    if flat.dtype.hasobject:
+def _flat(shape: tuple[int, ...], fortran: bool, dtype: np.dtype) -> Flat:
+    if dtype.hasobject:
         raise InputError(
             "it holds pickled Python objects, which are never loaded; save a plain array"
         )
-    refuse_oversize(flat.shape, flat.dtype.itemsize)
+    return Flat(shape, dtype, fortran)

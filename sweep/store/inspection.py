@@ -1,0 +1,122 @@
+"""What a store holds, in words and numbers."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sweep.errors import StoreError
+from sweep.store.chunks import holes, list_files, refuse_missing_files
+from sweep.store.layout import Cases, Layout, read_layout
+from sweep.store.origins import read_origins
+from sweep.store.reading import open_array, read_cases
+from sweep.store.survey import RunningSummary, Summary, Survey, summarize
+
+BLOCK_BYTES = 2**25
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    """A store's layout, its survey, and the least and greatest value of each class."""
+
+    layout: Layout
+    survey: Survey
+    ranges: dict[str, tuple[float, float]]
+
+    def short(self) -> list[str]:
+        """Describe the store in a few lines."""
+        layout = self.layout
+        stack = layout.shape[0] > 1
+        shape = "x".join(map(str, layout.shape[not stack :]))
+        lines = [("cases", f"{shape} ({'slice, ' * stack}row, col)")]
+        for name, cases in layout.arrays.items():
+            low, high = (f"{v:.7g}" if isinstance(v, float) else v for v in self.ranges[name])
+            lines.append((name, f"{cases.count} of {cases.dtype}, values {low} to {high}"))
+        if layout.signal is not None:
+            lines.append(("signal", f"values {layout.signal.min():g} to {layout.signal.max():g}"))
+        spacings = {"pixel": layout.pixel_mm} | ({"slice": layout.slice_mm} if stack else {})
+        known = (f"{k} {f'{mm:g} mm' if mm else 'unknown'}" for k, mm in spacings.items())
+        lines += [("spacing", ", ".join(known)), ("groups", self._groups())]
+        return [layout.location, *(_line(*line) for line in lines)]
+
+    def long(self) -> list[str]:
+        """Add the statistics, the checksums and the origins."""
+        layout, survey = self.layout, self.survey
+        lines = [
+            ("mean, SD", f"{survey.mean:.6g}, {math.sqrt(survey.variance):.6g} (absent)"),
+            ("checksums", "all match" if layout.mark else "none recorded; every chunk decodes"),
+            ("content", survey.content_hash(layout)),
+        ]
+        if origins := read_origins(layout.location):
+            lines.append(("sources", f"{len(set(origins.files))}, first {origins.files[0]}"))
+            lines += [("note", note) for note in origins.notes]
+        return [*self.short(), *(_line(*line) for line in lines)]
+
+    def _groups(self) -> str:
+        if not self.layout.groups:
+            return "none"
+        _, sizes = np.unique(np.concatenate(list(self.layout.groups.values())), return_counts=True)
+        each = f"{sizes.min()}" + f" to {sizes.max()}" * int(sizes.min() < sizes.max())
+        return f"{len(sizes)}, of {each} case(s)"
+
+
+def _line(name: str, text: str) -> str:
+    return f"  {name:<10} {text}"
+
+
+def stores_in(location: str) -> list[str]:
+    """Return a store, or the stores of a folder of sets."""
+    folder = Path(location)
+    if folder.is_dir() and not any((folder / m).exists() for m in ("zarr.json", ".zgroup")):
+        return sorted(map(str, folder.glob("*.zarr"))) or [location]
+    return [location]
+
+
+def inspect_store(location: str, *, allow_missing_chunks: bool = False) -> Inspection:
+    """Read every case, and refuse a store that is damaged or has changed since we wrote it."""
+    layout = read_layout(location)
+    blocks: dict[str, list[Summary]] = {}
+    ranges = {}
+    for name, cases in layout.arrays.items():
+        if not allow_missing_chunks:
+            refuse_missing_files(cases, list_files(location, name))
+        blocks[name], lows, highs = map(list, zip(*_read(cases, allow_missing_chunks), strict=True))
+        ranges[name] = (min(lows), max(highs))
+    survey = Survey.combine("", dict(blocks))
+    if layout.mark:
+        recorded = Survey.from_json(layout.mark["survey"]).checksums
+        for name, found in survey.checksums.items():
+            if not np.array_equal(found, expected := recorded.get(name, found[:0])):
+                same = found[: len(expected)] == expected[: len(found)]
+                raise StoreError(
+                    f"store {location}: '{name}' case {np.append(same, False).argmin()} fails its "
+                    "checksum: it has changed since the store was written; import it again"
+                )
+    return Inspection(layout, survey, ranges)
+
+
+def _read(cases: Cases, allow_missing: bool) -> Iterator[tuple[Summary, float, float]]:
+    """Yield the summary and the range of each block. A large stack is read in slabs."""
+    array = open_array(cases)
+    step = max(1, BLOCK_BYTES // cases.case_bytes)
+    depth = max(1, BLOCK_BYTES * cases.shape[0] // cases.case_bytes)
+    for first in range(0, cases.count, step):
+        indices, ends = range(first, min(first + step, cases.count)), []
+        running = RunningSummary()
+        for top in range(0, cases.shape[0], depth):
+            slices = slice(top, top + depth)
+            block = read_cases(cases, indices, slices=slices)
+            key = (slice(first, indices.stop), slices)[: array.ndim - 2]
+            try:
+                if not allow_missing and holes(array, key, block) is not None:
+                    raise StoreError(f"lacks a chunk in the shard of a case from {first} on")
+                summary = summarize(block, first)
+            except StoreError as error:
+                raise StoreError(f"store {cases.location}: '{cases.name}' {error}") from None
+            if depth < cases.shape[0]:
+                running.add(block[0])
+                summary = running.result()
+            ends += [block.min().item(), block.max().item()]
+        yield summary, min(ends), max(ends)
