@@ -1,6 +1,7 @@
 """What every registered observer and channel set must do, those of other packages included."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from observers.imaging.signals import Gaussian
 from observers.models.catalog import OBSERVERS
 from observers.models.channels import CHANNELS, LaguerreGauss
 from observers.models.observer import Scene
-from observers.vision import Sight, Vision
+from observers.vision import Display, Sight, Vision
 
 SHAPES = [(15, 18), (3, 12, 11), (4, 10, 10)]
 SIGHT = Sight((900.0, 1100.0), 1000.0, vision=Vision(masking=False))
@@ -102,7 +103,9 @@ def test_no_test_case_touches_a_template(kind, scheme):
 def test_internal_noise_divides_d_prime_by_the_root_of_1_plus_p(kind):
     shape = (3, 6, 6)
     described = [{"kind": kind, "internal_noise": p} for p in (0, 3)]
-    cases, options = images(shape, 500), {"signal": lesion(shape, 4), "sight": SIGHT}
+    # On a linear display the two classes keep one variance, as the closed form assumes.
+    linear = replace(SIGHT, display=Display(curve="linear"))
+    cases, options = images(shape, 500), {"signal": lesion(shape, 4), "sight": linear}
     runs = [observers.evaluate_many(described, *cases, seed=s, **options) for s in range(8)]
     clean, noisy = np.mean([[o.figures["d_prime"] for o in run] for run in runs], axis=0)
     assert noisy == pytest.approx(clean / 2, abs=0.09)  # 3.5 standard errors.
