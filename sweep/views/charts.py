@@ -1,0 +1,88 @@
+"""What to draw, as plain values. Bokeh draws them in a page, and Matplotlib in a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from observers.settings import Array
+
+
+@dataclass(frozen=True)
+class Scale:
+    """An axis of a chart. Without `limits` it spans the data."""
+
+    label: str
+    log: bool = False
+    limits: tuple[float, float] | None = None
+    ticks: dict[float, str] | None = None
+
+
+@dataclass(frozen=True)
+class Series:
+    """Points in one colour. An interval is a band along a line, and otherwise a bar."""
+
+    name: str
+    x: ArrayLike
+    y: ArrayLike
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
+    line: bool = True
+    markers: bool = True
+    dashed: bool = False
+    filled: bool = False
+    """Shade down to zero, as a histogram is."""
+    rows: Array | None = None
+    """Each point's place in the folder's plan, so that a click can open it."""
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Series on shared axes. Those that are `ordered` get colours from dark to light."""
+
+    x: Scale
+    y: Scale
+    series: Sequence[Series]
+    title: str = ""
+    legend: str = ""
+    ordered: bool = False
+    diagonal: bool = False
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Heat:
+    """Values as (y, x), in cells centred on whole numbers. NaN is a cell with no value."""
+
+    x: Scale
+    y: Scale
+    colour: Scale
+    values: Array
+    title: str = ""
+    rows: Array | None = None
+    notes: Sequence[str] = ()
+
+
+Chart = Lines | Heat
+
+
+@dataclass(frozen=True)
+class Table:
+    """A few rows of text and numbers."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A section that the dashboard and the report both show, such as a search."""
+
+    title: str
+    text: Sequence[str] = ()
+    charts: Sequence[Chart] = ()
+    tables: Sequence[Table] = ()
+    methods: str = field(default="")
+    """Sentences that the report adds to its methods paragraph."""
