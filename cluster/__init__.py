@@ -1,8 +1,17 @@
 """Dask clients from a description of a cluster. Importing this package does not import Dask."""
 
-from cluster.connection import connect, notes, waiting_for
+from cluster.connection import connect, dashboard_link, notes, waiting_for
 from cluster.description import Capacity, Description
 from cluster.errors import ClusterError
 from cluster.reading import describe
 
-__all__ = ["Capacity", "ClusterError", "Description", "connect", "describe", "notes", "waiting_for"]
+__all__ = [
+    "Capacity",
+    "ClusterError",
+    "Description",
+    "connect",
+    "dashboard_link",
+    "describe",
+    "notes",
+    "waiting_for",
+]

@@ -47,6 +47,13 @@ def waiting_for(client: "Client") -> str:
     return _pools[client].waiting_for() if client in _pools else ""
 
 
+def dashboard_link(client: "Client") -> str:
+    """Return the address of Dask's dashboard. Dask's own link names the wrong host for ours."""
+    if client in _pools:
+        return f"http://127.0.0.1:{client.cluster.scheduler.http_server.port}/status"
+    return client.dashboard_link
+
+
 def notes(client: "Client") -> list[str]:
     """Return what a user of a batch queue should know: where the logs and the dashboard are."""
     return _notes.get(client, [])

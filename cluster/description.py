@@ -111,6 +111,9 @@ class Size(_Table):
         return str(self.max) if self.min == self.max else f"{self.min} to {self.max}"
 
 
+ONE = Size.model_construct(min=1, max=1)
+
+
 class Description(_Table):
     """What every kind of cluster has."""
 
@@ -120,6 +123,10 @@ class Description(_Table):
     def capacity(self) -> Capacity:
         """Return the expected number of worker threads, and the memory of each."""
         return Capacity(None, None)
+
+    def smallest(self) -> Self:
+        """Return the same cluster with one worker process or job, if its size is ours to set."""
+        return self
 
 
 class Managed(Description):
@@ -155,6 +162,9 @@ class Local(Managed):
 
     def capacity(self) -> Capacity:
         return Capacity(self.size().max, self.worker_bytes())
+
+    def smallest(self) -> Self:
+        return self.model_copy(update={"workers": ONE, "memory": self.worker_bytes()})
 
     def __str__(self) -> str:
         return f"{self.size()} local worker{'s' * (self.size().max > 1)}"
@@ -194,7 +204,7 @@ class Queue(Managed):
     """Jobs on a batch queue, each with one single-threaded worker for each of its cores."""
 
     kind: Literal["slurm", "pbs", "sge", "lsf", "htcondor"]
-    jobs: Size = Size.model_construct(min=1, max=1)
+    jobs: Size = ONE
     cores: int = Field(default=1, ge=1, le=MAX_LOCAL_WORKERS)
     memory: Bytes
     """For each job."""
@@ -249,6 +259,9 @@ class Queue(Managed):
 
     def capacity(self) -> Capacity:
         return Capacity(self.jobs.max * self.cores, self.memory // self.cores)
+
+    def smallest(self) -> Self:
+        return self.model_copy(update={"jobs": ONE})
 
     def __str__(self) -> str:
         jobs = f"{self.jobs} {self.kind} job{'s' * (self.jobs.max > 1)}"

@@ -22,6 +22,8 @@ WORKER = {
 }
 
 SCHEDULER = {
+    # Dask blames every task that waits on a dying worker, so callers must retry anyway.
+    "distributed.scheduler.allowed-failures": 1,
     # A task that holds the GIL stops the heartbeat. A dead worker is noticed by its socket.
     "distributed.scheduler.worker-ttl": "1h",
     "distributed.admin.tick.interval": "500ms",

@@ -1,99 +1,132 @@
-"""Keep a bounded number of tasks in flight, and yield rows as they finish."""
+"""Keep a bounded number of tasks in flight, and yield rows as they finish.
 
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
-from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+When workers die, Dask blames every task that they held. The rows of a blamed task are tried
+again in halves, and a row fails only when it has killed workers with nothing else running.
+"""
 
+import uuid
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cluster import ClusterError
 from sweep.engine import tasks, training
 from sweep.engine.batches import Batch, Fits
+from sweep.engine.flight import Flight, WorkerDied
+from sweep.engine.guard import Packed
 from sweep.engine.results import Result, reason
-from sweep.engine.workers import TASKS_PER_THREAD, Workers
-from sweep.errors import InputError
-
-if TYPE_CHECKING:
-    from distributed import Future
+from sweep.engine.workers import Workers
+from sweep.errors import Cancelled, InputError
 
 _MOST_TRAINING_TASKS = 8
+_MOST_SUSPECTS = 8
+"""With this many single rows waiting to run alone, the rest of the study waits for them."""
 
 
 @dataclass(frozen=True)
 class _Task:
     seconds: float
+    batch: Batch
     fits: Fits | None = None
+    needs: "_Task | None" = None
+    """The tag that the batch's projections share."""
 
 
 def dispatch(
     workers: Workers, batches: Iterator[Batch], seconds: float
 ) -> Generator[list[Result], None, None]:
     """Run the batches, whose estimated work is `seconds`. Closing this cancels what is left."""
-    client, limit = workers.client, TASKS_PER_THREAD * workers.capacity()[0]
-    workers.progress.begin("Computing")
-    finished: SimpleQueue[Future] = SimpleQueue()
-    flying: dict[Future, _Task] = {}
+    halves: list[Batch] = []
+    suspects: list[Batch] = []
+    alone: Batch | None = None
     number, done = 0, 0.0
-
-    def submit(
-        task: _Task | None, key: tuple[str, int], function: Callable, *args: Any
-    ) -> "Future":
-        # Earlier batches go first, so that their rows arrive and their outputs are freed.
-        future = client.submit(function, *args, key=key, priority=-number)
-        if task:
-            flying[future] = task
-            future.add_done_callback(finished.put)
-        return future
-
-    try:
+    with workers.flight() as flight:
+        workers.progress.begin("Computing")
         while True:
-            while len(flying) < limit and (batch := next(batches, None)):
+            while not alone and len(suspects) < _MOST_SUSPECTS and flight.has_room:
+                if not (batch := halves.pop() if halves else next(batches, None)):
+                    break
                 number += 1
-                _submit(batch, submit, limit // TASKS_PER_THREAD)
-            if not flying:
-                return
-            future = workers.wait(finished)
-            task = flying.pop(future)
+                _submit(batch, flight, number)
+            if not flight:
+                if not (alone := suspects.pop() if suspects else None):
+                    return
+                _submit(alone, flight, number)
+            future, task = flight.next()
             done += task.seconds
             workers.progress.fraction = min(done / seconds, 1.0)
-            results = _collect(future, task.fits) if task.fits else None
-            future.release()
+            if not task.fits:
+                future.release()
+                continue
+            try:
+                results = flight.result(future)
+            except (InputError, ClusterError, Cancelled):
+                raise
+            except WorkerDied as death:
+                results = []
+                assert task.needs
+                done += flight.drop(task.needs) * task.needs.seconds
+                if task.batch is alone:
+                    workers.watch.settle()
+                    error = f"{death}; give each worker more memory, and run again"
+                    results = [Result(row[0], {}, error) for row in task.fits.rows]
+                else:
+                    parts = _divide(task.batch, task.fits)
+                    (halves if len(parts) > 1 else suspects).extend(parts)
+                    seconds += sum(part.seconds for part in parts)
+            except Exception as error:
+                results = [Result(row[0], {}, reason(error)) for row in task.fits.rows]
+            if task.batch is alone and not suspects:
+                alone = None
             if results:
                 yield results
-    finally:
-        for future in flying:
-            future.release()
 
 
-def _submit(batch: Batch, submit: Callable[..., "Future"], threads: int) -> None:
-    job, blocks = batch.job, batch.blocks
+def _submit(batch: Batch, flight: Flight[_Task], number: int) -> None:
+    from distributed.protocol.pickle import dumps
+
+    blocks, name, job = batch.blocks, batch.job.name, Packed(dumps(batch.job))
+    store = blocks[0].cases.location
+
+    def submit(stage: str, index: int, *call: Any, tag: _Task | None = None) -> Any:
+        # Earlier batches go first, so that their rows arrive and their outputs are freed.
+        return flight.submit((f"{stage}-{name}", index), *call, tag=tag, priority=-number)
+
     sums = None
-    if any(job.estimated):
-        count = min(threads, len(blocks), _MOST_TRAINING_TASKS)
+    if any(batch.job.estimated):
+        count = min(flight.threads, len(blocks), _MOST_TRAINING_TASKS)
         parts = [
-            submit(
-                None,
-                (f"train-{job.name}", i),
-                tasks.sum_training,
-                job,
-                batch.selection,
-                *blocks[i::count],
-            )
+            submit("train", i, store, tasks.sum_training, job, batch.selection, *blocks[i::count])
             for i in range(count)
         ]
-        sums = submit(None, (f"combine-{job.name}", 0), training.combine, *parts)
-    share = _Task(batch.block_seconds / len(blocks))
+        sums = submit("combine", 0, "", training.combine, *parts)
+    share = _Task(batch.block_seconds / len(blocks), batch)
     projected = [
-        submit(share, (f"project-{job.name}", i), tasks.project, job, block, i == 0, sums)
+        submit("project", i, store, tasks.project, job, block, i == 0, sums, tag=share)
         for i, block in enumerate(blocks)
     ]
     for i, fits in enumerate(batch.fits):
-        submit(_Task(fits.seconds, fits), (f"fit-{job.name}", i), tasks.fit, fits, *projected)
+        tag = _Task(fits.seconds, batch, fits, share)
+        submit("fit", i, "", tasks.fit, Packed(dumps(fits)), *projected, tag=tag)
 
 
-def _collect(future: "Future", fits: Fits) -> list[Result]:
-    """Return a task's rows. A damaged store stops the run; any other fault fails these rows."""
-    try:
-        return future.result()
-    except InputError:
-        raise
-    except Exception as error:
-        return [Result(row[0], {}, reason(error)) for row in fits.rows]
+def _divide(batch: Batch, fits: Fits) -> list[Batch]:
+    """Return a batch for each half of some rows, with only the readings that they need."""
+    middle = len(fits.rows) // 2
+    parts = []
+    for rows in filter(None, (fits.rows[middle:], fits.rows[:middle])):
+        places = {old: new for new, old in enumerate(dict.fromkeys(row[1] for row in rows))}
+        job = replace(
+            batch.job,
+            name=uuid.uuid4().hex,
+            readings=[batch.job.readings[old] for old in places],
+            estimated=[batch.job.estimated[old] for old in places],
+        )
+        own = replace(
+            fits,
+            rows=[(row[0], places[row[1]], row[2], row[3]) for row in rows],
+            seconds=fits.seconds * len(rows) / len(fits.rows),
+        )
+        share = len(places) / len(batch.job.readings)
+        parts.append(replace(batch, job=job, fits=[own], block_seconds=batch.block_seconds * share))
+    return parts

@@ -15,6 +15,8 @@ class Progress:
     reused: int = 0
     failed: int = 0
     workers: int = 0
+    waiting: str = ""
+    """What missing workers wait for."""
     dask_dashboard: str | None = None
     stage_started: float = field(default_factory=time.time)
 

@@ -2,11 +2,13 @@
 
 import contextlib
 import random
+import shutil
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 import cluster
 from sweep.engine.batches import Tree
@@ -41,18 +43,22 @@ class Session:
         self.progress: Progress = self.evaluator.progress
         self.writer = Writer(self.folder)
         self._heartbeat: Heartbeat | None = None
+        # Whatever is there was left by a killed run, as we hold the lock.
+        for left in (self.folder / "scratch").glob("dask-*"):
+            shutil.rmtree(left, ignore_errors=True)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        stopped = kind is not None and issubclass(kind, KeyboardInterrupt | Cancelled)
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        stopped = isinstance(error, KeyboardInterrupt | Cancelled)
         with contextlib.ExitStack() as stack:
             stack.callback(self.writer.close)
             if self._heartbeat:
                 status = "finished" if kind is None else "interrupted" if stopped else "failed"
-                stack.callback(self._heartbeat.stop, status)
-            stack.callback(self.evaluator.workers.close)
+                stack.callback(self._heartbeat.stop, status, str(error or "") or None)
+            # Jobs go first: they cost the user's allocation, and a queue soon follows with SIGKILL.
+            self.evaluator.workers.close()
             # Tidying loses nothing if it fails, and must not hide why the run ended.
             with contextlib.suppress(*([InputError] if kind else [])):
                 self.writer.tidy()
@@ -62,6 +68,8 @@ class Session:
         with in_file(study.name):
             checked = self.evaluator.check(study.points())
             refuse_unread(study, [axis.key for axis in study.axes], checked)
+            self.progress.total = len(checked)
+            self._beating()
             rows = self.evaluator.plan(study.points(), checked)
         self.compute(study, rows)
 
@@ -84,18 +92,25 @@ class Session:
         progress = self.progress
         progress.total, progress.computed, progress.failed = len(wanted), 0, 0
         progress.reused = len(wanted) - len(missing)
-        self._heartbeat = self._heartbeat or Heartbeat(self.folder, progress)
+        heartbeat = self._beating()
 
         earlier = self.writer.previous_plan()
         with in_file(study.name):
             tree = self.evaluator.prepare(missing)
-        self.writer.set_plan(_plan(rows), _record(study, axes, self.evaluator.cache))
+        plan, record = _plan(rows), _record(study, axes, self.evaluator.cache)
+        self.writer.set_plan(plan, record)
+        heartbeat.record(record | {"settings": _values(plan)})
         try:
             self._fill(tree, missing)
         except StoreError as error:
             if earlier and not progress.computed:
                 self.writer.set_plan(*earlier)
             raise StoreError(f"{study.name}: images: {error}") from error
+
+    def _beating(self) -> Heartbeat:
+        if not self._heartbeat:
+            self._heartbeat = Heartbeat(self.folder, self.progress, str(self.evaluator.workers))
+        return self._heartbeat
 
     def _fill(self, tree: Tree, missing: list[Row]) -> None:
         progress, tried = self.progress, set[str]()
@@ -132,6 +147,13 @@ def _plan(rows: Sequence[Row]) -> pa.Table:
         "cases_id": pa.array([row.root.cases_id for row in rows], pa.string()),
     }
     return pa.table(keys | settings_table([row.parts for row in rows]))
+
+
+def _values(plan: pa.Table) -> dict[str, list[Any]]:
+    """Return the values that each resolved setting takes, defaults included."""
+    settings = plan.drop_columns(["point_id", "cases_id"])
+    found = {name: pc.unique(settings[name].drop_null()) for name in settings.column_names}
+    return {name: values.to_pylist() for name, values in found.items() if len(values)}
 
 
 def _record(study: Study, more: Sequence[tuple[str, bool]], cache: str) -> dict[str, Any]:

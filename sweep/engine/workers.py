@@ -1,25 +1,30 @@
 """The cluster behind an evaluator, started when there is first work for it."""
 
+import logging
 import threading
-import time
 import uuid
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import cluster
+from sweep.engine.flight import Flight, WorkerDied
 from sweep.engine.progress import Progress
-from sweep.errors import Cancelled
+from sweep.engine.watch import Watch
+from sweep.store.layout import Cases
 
 if TYPE_CHECKING:
-    from distributed import Client, Future
+    from distributed import Client
+
+logger = logging.getLogger("sweep")
 
 T = TypeVar("T")
-TASKS_PER_THREAD = 4
-"""More are submitted only while fewer than this are in flight."""
-_PRELOAD = ("sweep.engine.warm",)
+PRELOAD = ("sweep.engine.warm",)
+CLIENT_WAIT_S = 3600
+"""How long the caller's own client may have no worker."""
+_TRIES = 3
 
 
 class Workers:
@@ -30,26 +35,51 @@ class Workers:
     ) -> None:
         self.progress = progress
         self.cancelled = threading.Event()
+        self.on_connect: list[Callable[[Client], None]] = []
+        """Each is called when a cluster is ready."""
         self._where, self._scratch = where, scratch
-        self._client: Client | None = None
+        self._watch: Watch | None = None
         self._stack = ExitStack()
+
+    def __str__(self) -> str:
+        if isinstance(self._where, cluster.Description):
+            return str(self._where)
+        return "the caller's Dask client"
+
+    @property
+    def watch(self) -> Watch:
+        """Return the watch on a cluster that has had a worker. A lost one is opened again."""
+        if self._watch and self._watch.client.status != "running":
+            self.close()
+        if self._watch is None:
+            try:
+                self._watch = self._connect()
+            except BaseException:
+                self.close()
+                raise
+        return self._watch
 
     @property
     def client(self) -> "Client":
-        """Return a client that has at least one worker."""
-        if self._client is None:
-            if isinstance(self._where, cluster.Description):
-                self.progress.begin(f"Starting {self._where}")
-                connection = cluster.connect(self._where, self._scratch, _PRELOAD)
-                self._client = self._stack.enter_context(connection)
-            else:
-                self._client = self._where
-            self.progress.dask_dashboard = self._client.dashboard_link
-            while not self._client.nthreads():
-                self._check()
-                time.sleep(0.2)
-            self.progress.workers = len(self._client.nthreads())
-        return self._client
+        """Return the cluster's client."""
+        return self.watch.client
+
+    def _connect(self) -> Watch:
+        where, wait_s = self._where, float(CLIENT_WAIT_S)
+        if isinstance(where, cluster.Description):
+            self.progress.begin(f"Starting on {where}")
+            client = self._stack.enter_context(cluster.connect(where, self._scratch, PRELOAD))
+            wait_s = where.wait
+        elif (client := where).status != "running":
+            raise cluster.ClusterError(f"the Dask client is {client.status}; pass an open one")
+        for note in cluster.notes(client):
+            logger.warning("%s", note)
+        self.progress.dask_dashboard = cluster.dashboard_link(client)
+        watch = Watch(client, wait_s, self.progress, self.cancelled)
+        watch.start()
+        for callback in self.on_connect:
+            callback(client)
+        return watch
 
     def capacity(self, *, connect: bool = True) -> tuple[int, int | None]:
         """Return the threads to plan for, and the memory of the smallest.
@@ -60,52 +90,50 @@ class Workers:
             threads, memory = self._where.capacity()
             if threads or not connect:
                 return threads or 1, memory
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        limits = [w["memory_limit"] // w["nthreads"] for w in workers if w["memory_limit"]]
-        return max(1, sum(worker["nthreads"] for worker in workers)), min(limits, default=None)
+        watch = self.watch
+        workers = watch.call(lambda: watch.client.scheduler.identity(n_workers=-1))["workers"]
+        sizes = [(worker["nthreads"], worker["memory_limit"]) for worker in workers.values()]
+        limits = [memory // threads for threads, memory in sizes if memory]
+        return max(1, sum(threads for threads, _ in sizes)), min(limits, default=None)
 
-    def wait(self, finished: "SimpleQueue[Future]") -> "Future":
-        """Return the next future to finish, and meanwhile watch the cluster."""
-        while True:
-            self._check()
-            try:
-                return finished.get(timeout=0.2)
-            except Empty:
-                continue
-
-    def _check(self) -> None:
-        if self.cancelled.is_set():
-            raise Cancelled
-        assert self._client is not None
-        cluster.waiting_for(self._client)
+    def flight(self) -> Flight:
+        """Return an empty set of tasks on this cluster."""
+        return Flight(self.watch, self.capacity()[0])
 
     def map(
         self, stage: str, function: Callable[..., T], jobs: Sequence[tuple[Any, ...]]
     ) -> list[T]:
-        """Return `function(*job)` for each job, in order."""
+        """Return `function(*job)` for each job, in order. A job names its store by a `Cases`."""
         if not jobs:
             return []
-        client, limit = self.client, TASKS_PER_THREAD * self.capacity()[0]
-        self.progress.begin(stage)
         name = f"{function.__name__}-{uuid.uuid4().hex}"
-        finished: SimpleQueue[Future] = SimpleQueue()
-        flying: dict[Future, int] = {}
+        waiting, deaths = deque(range(len(jobs))), Counter[int]()
         results: dict[int, T] = {}
-        try:
+        with self.flight() as flight:
+            self.progress.begin(stage)
             while len(results) < len(jobs):
-                while len(flying) < limit and (at := len(results) + len(flying)) < len(jobs):
-                    future = client.submit(function, *jobs[at], key=(name, at))
-                    future.add_done_callback(finished.put)
-                    flying[future] = at
-                future = self.wait(finished)
-                results[flying.pop(future)] = future.result()
+                while waiting and flight.has_room:
+                    at = waiting.popleft()
+                    location = next((a.location for a in jobs[at] if isinstance(a, Cases)), "")
+                    key = name, at + deaths[at] * len(jobs)
+                    flight.submit(key, location, function, *jobs[at], tag=at)
+                future, at = flight.next()
+                try:
+                    results[at] = flight.result(future)
+                except WorkerDied as death:
+                    deaths[at] += 1
+                    if deaths[at] >= _TRIES:
+                        self.watch.settle()
+                        raise cluster.ClusterError(
+                            f"{stage} failed, as one task could not finish: {death}; give each "
+                            "worker more memory"
+                        ) from None
+                    waiting.append(at)
                 self.progress.fraction = len(results) / len(jobs)
-        finally:
-            for future in flying:
-                future.release()
         return [results[at] for at in range(len(jobs))]
 
     def close(self) -> None:
         """Stop whatever was started."""
+        self._watch = None
         self._stack.close()
-        self._client = None
+        self.progress.workers, self.progress.waiting = 0, ""

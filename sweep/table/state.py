@@ -1,61 +1,108 @@
-"""`run.json`: how the latest run is going, rewritten every second while it lives."""
+"""The record of a run: `run.json` while it is the latest, and its own file under `runs/`."""
 
+import contextlib
 import dataclasses
 import json
+import os
+import socket
 import threading
 import time
+import uuid
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from sweep.engine.progress import Progress
+from sweep.engine.versions import versions
 from sweep.errors import InputError
 from sweep.table.files import FORMAT, replacing
 
-STATE = "run.json"
+STATE, RUNS = "run.json", "runs"
 BEAT_S = 1.0
-_SILENT_S = 15
+_SILENT_S = 90
+"""NFS may show another machine an old file for a minute."""
 
 
 class Heartbeat:
-    """Writes the state from a thread of its own."""
+    """Rewrites the state every second, from a thread of its own."""
 
-    def __init__(self, folder: Path, progress: Progress) -> None:
-        self._path, self._progress, self._started = folder / STATE, progress, time.time()
+    def __init__(self, folder: Path, progress: Progress, cluster: str) -> None:
+        self._folder, self._progress = folder, progress
+        name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:6]}"
+        self._fixed = {
+            "format": FORMAT,
+            "record": f"{RUNS}/{name}.json",
+            "started": time.time(),
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "process_started": psutil.Process().create_time(),
+            "cluster": cluster,
+            "versions": versions(),
+        }
+        self._study: dict[str, Any] | None = None
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._beat, daemon=True)
-        self._write("running")
+        self._write(STATE, self._state("running"))
         self._thread.start()
 
-    def _beat(self) -> None:
-        while not self._stopped.wait(BEAT_S):
-            self._write("running")
+    def record(self, study: dict[str, Any]) -> None:
+        """Note the resolved study. The first is saved at once, and the last at the end."""
+        first, self._study = self._study is None, study
+        if first:
+            self._write_record(self._state("running"))
 
-    def _write(self, status: str) -> None:
-        state = {
-            "format": FORMAT,
-            "status": status,
-            "started": self._started,
-            "updated": time.time(),
-        }
-        state |= dataclasses.asdict(self._progress) | {"seconds_left": self._progress.seconds_left}
-        try:
-            with replacing(self._path) as file:
-                file.write(json.dumps(state).encode())
-        except InputError:
-            pass  # A full disk is reported when rows cannot be saved.
-
-    def stop(self, status: str) -> None:
+    def stop(self, status: str, error: str | None = None) -> None:
         """Record how the run ended: finished, interrupted or failed."""
         self._stopped.set()
         self._thread.join()
-        self._write(status)
+        state = self._state(status) | {"error": error}
+        self._write_record(state)
+        self._write(STATE, state)
+
+    def _beat(self) -> None:
+        while not self._stopped.wait(BEAT_S):
+            self._write(STATE, self._state("running"))
+
+    def _state(self, status: str) -> dict[str, Any]:
+        progress = dataclasses.asdict(self._progress)
+        progress["seconds_left"] = self._progress.seconds_left
+        return self._fixed | {"status": status, "updated": time.time()} | progress
+
+    def _write_record(self, state: dict[str, Any]) -> None:
+        self._write(state["record"], state | {"study": self._study})
+
+    def _write(self, name: str, content: dict[str, Any]) -> None:
+        text = json.dumps(content, indent=1, default=lambda array: array.tolist())
+        # A full disk is reported when rows cannot be saved.
+        with contextlib.suppress(InputError), replacing(self._folder / name) as file:
+            file.write(text.encode())
 
 
 def read_state(folder: Path) -> dict[str, Any] | None:
     """Return the latest run's state, with `alive`; None if no run has begun."""
+    path = Path(folder) / STATE
     try:
-        state = json.loads((folder / STATE).read_bytes())
-    except FileNotFoundError:
+        state = json.loads(path.read_bytes())
+        if state["format"] > FORMAT:
+            raise InputError(f"{path} has format {state['format']}; upgrade observer-sweep")
+        return state | {"alive": state["status"] == "running" and _lives(state)}
+    except (FileNotFoundError, NotADirectoryError):
         return None
-    alive = state["status"] == "running" and time.time() - state["updated"] < _SILENT_S
-    return state | {"alive": alive}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} cannot be read ({error!r}); the next run replaces it") from None
+
+
+def _lives(state: dict[str, Any]) -> bool:
+    """Ask the system about a driver on this machine; of any other, trust a recent heartbeat."""
+    recent = time.time() - state["updated"] < _SILENT_S
+    if state["host"] != socket.gethostname():
+        return recent
+    try:
+        driver = psutil.Process(state["pid"])
+        same = abs(driver.create_time() - state["process_started"]) < _SILENT_S
+        return same and driver.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.AccessDenied:
+        return recent

@@ -1,6 +1,5 @@
 """`sweep run`."""
 
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ from typing import Annotated
 import typer
 
 from sweep.cli.cluster_options import Cache, ClusterFile, Scheduler, Workers
+from sweep.cli.signals import interrupt_on_signals
 
 app = typer.Typer()
 
@@ -23,6 +23,10 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the plan, and compute and write nothing.")
     ] = False,
+    performance_report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write Dask's performance report, an HTML file."),
+    ] = None,
 ) -> None:
     """Compute the rows of a study that the results folder lacks."""
     import cluster
@@ -34,16 +38,22 @@ def run(
     from sweep.cli import summary
     from sweep.cli.meter import meter
     from sweep.engine.preview import preview
+    from sweep.engine.report import PerformanceReport
     from sweep.engine.session import Session
 
     if dry_run:
         summary.print_preview(loaded, preview(loaded, out, where, cache), where)
         return
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    report = performance_report and PerformanceReport(performance_report)
+    interrupt_on_signals()
     session = Session(out, where, cache)
+    if report:
+        session.evaluator.workers.on_connect.append(report.begin)
     try:
         with session, meter(session.progress):
             session.run(loaded)
+            if report and not report.write(f"sweep run {study.name}"):
+                print("Nothing was computed, so there is no performance report.", file=sys.stderr)
     except KeyboardInterrupt:
         print("Interrupted. Finished rows are saved; run again for the rest.", file=sys.stderr)
         summary.print_counts(session.progress)

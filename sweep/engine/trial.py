@@ -1,0 +1,38 @@
+"""Try a cluster with one worker, before a study depends on it."""
+
+import tempfile
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import cluster
+from sweep.engine.progress import Progress
+from sweep.engine.versions import identity
+from sweep.engine.workers import Workers
+from sweep.store.layout import Cases, read_layout
+from sweep.store.reading import checksums, read_cases
+
+
+def trial(description: cluster.Description, stores: Sequence[str]) -> Generator[str, None, None]:
+    """Yield each thing that is found to work, and raise at the first that does not."""
+    arrays = [read_layout(location).arrays["absent"] for location in stores]
+    expected = [_first_case(cases) for cases in arrays]
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        closing(Workers(description.smallest(), Path(scratch), Progress())) as workers,
+    ):
+        yield f"a worker connected from {min(workers.watch.threads)}"
+        workers.watch.settle()
+        workers.map("Checking the worker", identity, [()])
+        yield f"it has {identity()}"
+        for cases, ours in zip(arrays, expected, strict=True):
+            if workers.map("Reading a case", _first_case, [(cases,)]) != [ours]:
+                raise cluster.ClusterError(
+                    f"the worker finds other images at {cases.location} than this machine does; "
+                    "keep the store on a file system that they share"
+                )
+            yield f"it reads {cases.location}"
+
+
+def _first_case(cases: Cases) -> int:
+    return int(checksums(read_cases(cases, range(1)))[0])

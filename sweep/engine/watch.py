@@ -1,0 +1,160 @@
+"""Wait on a cluster without ever hanging: notice a lost scheduler, no workers, or wrong ones."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from concurrent import futures
+from typing import TYPE_CHECKING, Any
+
+import cluster
+from cluster import ClusterError
+from cluster.units import duration
+from sweep.engine.progress import Progress
+from sweep.engine.versions import identity, require_same
+from sweep.errors import Cancelled
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+logger = logging.getLogger("sweep")
+
+POLL_S = 0.1
+LOOK_S = 1.0
+SILENCE_S = 300
+"""A scheduler that answers nothing for this long is lost."""
+QUIET_S, REMIND_S = 3, 300
+"""When a run with no worker first says so, and how often after that."""
+
+
+class Watch:
+    """Follows one client. Call `check` often while waiting for anything."""
+
+    def __init__(
+        self, client: "Client", wait_s: float, progress: Progress, cancelled: threading.Event
+    ) -> None:
+        self.client = client
+        self.threads: dict[str, int] = {}
+        """Of each worker, at the last look."""
+        self._wait_s, self._progress, self._cancelled = wait_s, progress, cancelled
+        self._address = client.scheduler.address
+        self._count: futures.Future | None = None
+        self._looked_at = 0.0
+        self._asked: set[str] = set()
+        self._answers: list[futures.Future] = []
+        self._empty_since: float | None = None
+        self._say_at = 0.0
+
+    def start(self) -> None:
+        """Return once the scheduler and at least one worker are there, and run our code."""
+        self._empty_since = None
+        try:
+            # The scheduler loads each task's function, although it runs none.
+            theirs = self.call(lambda: self.client.run_on_scheduler(identity))
+        except (ImportError, AttributeError) as error:
+            theirs = error
+        require_same(theirs, identity(), f"the scheduler at {self._address}")
+        self._note(self.call(self.client.nthreads))
+        # An adaptive cluster starts a worker only when it sees a task.
+        demand = None if self.threads else self.client.submit(int, pure=False)
+        while not self.threads:
+            time.sleep(POLL_S)
+            self.check()
+        del demand
+
+    def rest(self) -> None:
+        """Say that no work is waiting, so that the time without a worker does not count."""
+        self._empty_since, self._count, self._looked_at = None, None, 0.0
+
+    def call(self, request: Callable[[], Awaitable[Any]]) -> Any:
+        """Return what a method of the client gives, and watch the cluster meanwhile."""
+        answer = self._send(request)
+        while not futures.wait([answer], POLL_S).done:
+            self.check()
+        if answer.cancelled() or isinstance(answer.exception(), OSError):
+            self._require_scheduler()
+        return answer.result()
+
+    def check(self) -> None:
+        """Raise if the work was cancelled, or the cluster cannot do it."""
+        if self._cancelled.is_set():
+            raise Cancelled
+        if self.client.status != "running":
+            raise self.lost()
+        now = time.monotonic()
+        if self._count is None:
+            if now > self._looked_at + LOOK_S:
+                self._count, self._looked_at = self._send(self.client.nthreads), now
+        elif self._count.done():
+            count, self._count = self._count, None
+            if not count.cancelled() and not count.exception():
+                self._note(count.result())
+        elif now > self._looked_at + SILENCE_S:
+            raise self.lost()
+        self._read_answers()
+
+    def settle(self) -> None:
+        """Return once the version of every worker seen so far is known to be right."""
+        self._note(self.call(self.client.nthreads))
+        while self._answers:
+            time.sleep(POLL_S / 10)
+            self.check()
+
+    def lost(self) -> ClusterError:
+        """Return the error for a scheduler that is gone."""
+        return ClusterError(
+            f"lost the scheduler at {self._address}. Finished rows are saved; run again once "
+            "it is back."
+        )
+
+    def _require_scheduler(self) -> None:
+        """Raise if a request failed because the scheduler went, which the client learns later."""
+        time.sleep(2 * POLL_S)
+        if self.client.status != "running":
+            raise self.lost()
+
+    def _send(self, request: Callable[[], Awaitable[Any]]) -> futures.Future:
+        async def ask() -> Any:
+            # On its own loop, a client's methods return coroutines.
+            return await request()
+
+        loop: Any = self.client.loop
+        return asyncio.run_coroutine_threadsafe(ask(), loop.asyncio_loop)
+
+    def _note(self, threads: dict[str, int]) -> None:
+        self.threads, self._progress.workers = threads, len(threads)
+        if new := [worker for worker in threads if worker not in self._asked]:
+            # A worker without the package cannot even load the task that would refuse it.
+            ask = self._send(lambda: self.client.run(identity, workers=new, on_error="return"))
+            self._answers.append(ask)
+        self._asked = set(threads)
+        reason = cluster.waiting_for(self.client)
+        if threads:
+            self._empty_since = None
+        else:
+            reason = reason or f"none has joined the scheduler at {self._address}"
+            self._be_patient(reason)
+        self._progress.waiting = reason
+
+    def _be_patient(self, reason: str) -> None:
+        now = time.monotonic()
+        if self._empty_since is None:
+            self._empty_since, self._say_at = now, now + QUIET_S
+        if (left := self._empty_since + self._wait_s - now) <= 0:
+            raise ClusterError(
+                f"no worker for {duration(self._wait_s)}: {reason}. Run again when there are "
+                "workers, or set a longer `wait` in a cluster file."
+            )
+        if now >= self._say_at:
+            self._say_at = now + REMIND_S
+            logger.warning("Waiting for a worker: %s. Giving up in %s.", reason, duration(left))
+
+    def _read_answers(self) -> None:
+        for answer in [answer for answer in self._answers if answer.done()]:
+            self._answers.remove(answer)
+            found = {} if answer.cancelled() or answer.exception() else answer.result()
+            for worker, theirs in found.items():
+                # Any other error means that the worker died while it was being asked.
+                if isinstance(theirs, str | ImportError | AttributeError):
+                    require_same(theirs, identity(), f"the worker {worker}")
