@@ -124,6 +124,8 @@ class Tree:
             for leaf in leaves:
                 budget = min(max(share * self.seconds, SHORTEST_S), LONGEST_S * threads)
                 repeated = leaf.cost.added(0) - leaf.cost.added(leaf.depth)
+                # Ending within a display repeats its spectrum, so that waits for longer.
+                budget *= 0.75 if leaf.depth <= 2 else 1.5
                 full = seconds >= max(budget, _WORTH_A_CUT * repeated)
                 if taken and (
                     full or held + leaf.cost.bytes > room or len(taken) >= costs.MOST_READINGS

@@ -1,0 +1,122 @@
+"""Each stage is done once for all the points beneath it. These count work; none is timed."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import cluster
+import sweep
+from sweep.engine import batches, program, reading, stages
+from sweep.engine.batches import Tree
+from sweep.engine.evaluator import Evaluator
+from sweep.engine.render import viewer_of
+from sweep.engine.session import Session
+from sweep.errors import InputError
+from sweep.study import load
+from tests.studies import READER, SIGNAL, noise, study, write_store
+
+STANDARD = {
+    "acquisition.noise_level": [10, 20, 40],
+    "display.contrast": [20, 100, 250, 486],
+    "viewing.slices_per_s": [1, 2, 5, 10, 20, 30, 50, 100],
+    "viewing.distance_cm": [30, 40, 60, 90],
+}
+
+
+@pytest.fixture
+def cases_through(monkeypatch):
+    """Count the cases that each stage handles. The shared cluster's workers are threads."""
+    counted = Counter()
+
+    def count(module, name, cases):
+        original = getattr(module, name)
+
+        def counting(*args):
+            counted[name] += cases(*args)
+            return original(*args)
+
+        monkeypatch.setattr(module, name, counting)
+
+    count(reading, "read_cases", lambda cases, rows, sums: len(rows))
+    count(stages, "white_noise", lambda draws, shape: len(draws.indices))
+    count(stages, "neural_noise", lambda draws, shape: len(draws.indices))
+    count(program, "Spectra", lambda values, level: len(values))
+    monkeypatch.setattr(batches, "SHORTEST_S", 60)
+    return counted
+
+
+def test_384_points_read_and_draw_once_and_transform_once_for_each_display(
+    tmp_path, client, cases_through
+):
+    assert len(sweep.run(study(vision={}, grid=STANDARD), tmp_path, client=client)) == 384
+    assert cases_through == {
+        "read_cases": 120,
+        "white_noise": 120,
+        "neural_noise": 120,
+        "Spectra": 12 * 120,
+    }
+
+
+def test_settings_of_the_fit_share_one_set_of_channel_outputs(tmp_path):
+    grid = {
+        "observers.reader.internal_noise": [0, 1, 2],
+        "observers.reader.channel_noise": [0, 1],
+        "observers.reader.variant": ["a", "b", "c"],
+        "evaluation.folds": [3, 5],
+    }
+    (batch,) = Tree(Evaluator(tmp_path).plan(load(study(grid=grid)).points())).batches(2, None)
+    assert len(batch.job.readings) == 1
+    assert sum(len(fits.rows) for fits in batch.fits) == 36
+
+
+def full_size(tmp_path, count=1600, grid=STANDARD):
+    images = {"generate": "white", "count": count, "shape": [32, 64, 64], "pixel_mm": 0.2}
+    given = study(
+        images=images, vision={"method": "pm"}, observers={"a": {"kind": "mscho"}}, grid=grid
+    )
+    return Tree(Evaluator(tmp_path).plan(load(given).points()))
+
+
+def test_a_long_run_has_early_rows_few_tasks_and_each_spectrum_once(tmp_path):
+    found = list(full_size(tmp_path).batches(2, 10**9))
+    assert found[0].seconds < sum(batch.seconds for batch in found) / 5
+    assert sum(len(batch.blocks) + len(batch.fits) for batch in found) < 200
+    screens = [{(r.acquisition, r.display) for r in batch.job.readings} for batch in found]
+    assert sum(map(len, screens)) == 12
+
+
+def test_ten_times_the_cases_still_fit_in_a_gigabyte(tmp_path):
+    assert max(batch.memory for batch in full_size(tmp_path, 16_000).batches(2, None)) < 10**9
+
+
+def test_work_too_large_for_a_worker_is_refused_with_what_would_fit(tmp_path):
+    (tmp_path / "small.toml").write_text('kind = "local"\nmemory = "600 MB"')
+    images = {"generate": "white", "count": 40, "shape": [64, 512, 512], "pixel_mm": 0.2}
+    with (
+        Session(tmp_path / "out", cluster.describe(file=tmp_path / "small.toml")) as session,
+        pytest.raises(
+            InputError, match=r"which has 0.6 GB; give each worker .* GB.*cut each case to"
+        ),
+    ):
+        session.run(load(study(images=images)))
+    assert not (tmp_path / "out/cache").exists()
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_rendered_case_and_template_give_the_stored_score(tmp_path, client, stored):
+    given = study(vision={}, display={"window": [600, 1400]}, acquisition={"noise_level": 20})
+    if stored:
+        store = write_store(tmp_path / "a.zarr", absent=noise(50), present=noise(40, seed=1) + 30)
+        given |= {
+            "images": {"store": store},
+            "signal": None,
+            "observers": {"a": READER | {"kind": "fco"}},
+        }
+    else:
+        given["signal"] = SIGNAL | {"amplitude": 200}
+    point_id = sweep.run(given, tmp_path / "out", client=client).point_id[0]
+    scores = sweep.scores(tmp_path / "out", point_id).query("fold == 0 and `class` == 1")
+    viewer = viewer_of(tmp_path / "out", point_id)
+    again = np.tensordot(viewer.cases(True, scores["index"], "perceived"), viewer.template, 3)
+    assert np.corrcoef(again, scores.score)[0, 1] == pytest.approx(1, abs=1e-6)
