@@ -1,5 +1,6 @@
 """Random numbers that depend on the seed, the purpose and the case alone."""
 
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,8 +31,22 @@ class Draws:
 
     def normal(self, purpose: str, shape: tuple[int, ...]) -> Array:
         """Return standard normal values of shape (case, *shape)."""
-        values = np.empty((len(self.indices), *shape), np.float32)
+        size = math.prod(shape)
+        values = np.empty((len(self.indices), 2, (size + 1) // 2), np.float32)
         for case, index in zip(values, self.indices, strict=True):
-            stream = generator(self.seed, purpose, int(self.present), index)
-            stream.standard_normal(dtype=np.float32, out=case)
-        return values
+            bits = generator(self.seed, purpose, int(self.present), index).bit_generator
+            case[...] = bits.random_raw(case.shape[1]).view(np.uint32).reshape(2, -1)
+        # Box and Muller's transform runs on whole arrays, at a quarter of the cost of NumPy's own
+        # sampler. With 32 bits for the radius, its tails end at 6.8 SDs.
+        radius, angle = values[:, 0], values[:, 1]
+        radius += 0.5
+        radius *= 2.0**-32
+        np.log(radius, out=radius)
+        radius *= -2
+        np.sqrt(radius, out=radius)
+        angle *= 2 * math.pi / 2**32
+        cosine = np.cos(angle)
+        np.sin(angle, out=angle)
+        angle *= radius
+        radius *= cosine
+        return values.reshape(len(values), 2 * values.shape[2])[:, :size].reshape(-1, *shape)

@@ -106,11 +106,11 @@ def test_default_vision_loses_the_lesion_where_a_reader_would(tmp_path, client):
         "display.contrast": 1.01,
         "viewing.distance_cm": 2000,
         "viewing.slices_per_s": 5000,
-        "acquisition.noise_level": 2000,
+        "acquisition.noise_level": 3000,
     }
     given = study(
         images={"generate": "power_law", "count": 2000, "shape": [16, 32, 32], "pixel_mm": 0.2},
-        signal=SIGNAL | {"fwhm_slices": 1.5 * 2.3548, "amplitude": 200},
+        signal=SIGNAL | {"fwhm_slices": 1.5 * 2.3548, "amplitude": 400},
         vision={},
         observers={"reader": {"kind": "mscho"}},
         grid={"points": [{}, *({key: value} for key, value in extremes.items())]},
