@@ -10,8 +10,10 @@ from observers.models.observer import Observer
 from observers.performance.evaluation import Evaluation
 from sweep.engine import costs
 from sweep.engine.cases import Block, Selection, blocks
+from sweep.engine.generate import Recipe
 from sweep.engine.planning import Root, Row
 from sweep.engine.stages import Setting
+from sweep.scans.recipe import Scan
 from sweep.study import Point
 
 FIRST_SHARE, LATER_SHARE = 1 / 10, 1 / 3
@@ -170,10 +172,18 @@ def setting_of(root: Root) -> Setting:
     """Return what the stages know about a source."""
     source = root.source
     mean, variance = (source.survey.mean, source.survey.variance) if source.survey else (0.0, 0.0)
-    background = source.recipe.background if source.recipe else None
+    background = source.recipe.background if isinstance(source.recipe, Recipe) else None
+    scan = source.recipe.simulation if isinstance(source.recipe, Scan) else None
     adds_signal = "present" not in source.layout.arrays
     return Setting(
-        root.sampling, root.seed, mean, variance, adds_signal, source.layout.signal, background
+        root.sampling,
+        root.seed,
+        mean,
+        variance,
+        adds_signal,
+        source.layout.signal,
+        background,
+        scan,
     )
 
 

@@ -15,7 +15,9 @@ from observers.performance.evaluation import Evaluation
 from observers.performance.splits import check_training_size
 from observers.settings import SettingError, Shape
 from sweep.engine.cases import Selection, select, split_of
+from sweep.engine.generate import Recipe
 from sweep.engine.sources import Source, Sources
+from sweep.scans.recipe import Scan
 from sweep.study import Images, Point, Study, Subset, reads
 from sweep.study.identity import Part, describe, digest, point_id
 from sweep.study.problems import under
@@ -36,7 +38,8 @@ class Root:
     def knows_signal(self) -> bool:
         """Return whether the signal is given, rather than estimated from the training cases."""
         layout = self.source.layout
-        return "present" not in layout.arrays or layout.signal is not None
+        generated = self.source.recipe is not None
+        return generated or "present" not in layout.arrays or layout.signal is not None
 
     def estimates(self, observer: Observer) -> bool:
         """Return whether an observer's templates are made from each fold's training cases."""
@@ -173,7 +176,7 @@ def _check_paired(first: Source, other: Source) -> None:
 
 def _stage(
     source: Source, sampling: Sampling, signal: Signal | None, acquisition: Acquisition
-) -> tuple[tuple[Part, Part], bool]:
+) -> tuple[tuple[Part, ...], bool]:
     """Check the signal and the acquisition, and say whether they have a length in mm."""
     layout = source.layout
     if signal and "present" in layout.arrays and not source.recipe:
@@ -192,7 +195,12 @@ def _stage(
     shape = sampling.shape
     own = describe("acquisition", acquisition, shape)
     lengths = signal is not None or any(v for k, v in own.columns.items() if k.endswith("_mm"))
-    return (reads.signal_part(signal, shape), own), lengths
+    return (reads.signal_part(signal, shape), own, _report(source.recipe)), lengths
+
+
+@functools.lru_cache(maxsize=4096)
+def _report(recipe: Recipe | Scan | None) -> Part:
+    return recipe.report() if isinstance(recipe, Scan) else Part()
 
 
 def _without_amplitude(signal: Signal) -> Signal:
@@ -220,10 +228,10 @@ def _check_fit(
     split = split_of(root.selection, evaluation, root.seed)
     if root.estimates(observer):
         evaluation.check_estimated_templates()
-    if "known_noise_power" in observer.needs and not root.source.recipe:
+    if "known_noise_power" in observer.needs and not isinstance(root.source.recipe, Recipe):
         raise SettingError(
             f"observers.{name}.spectrum",
-            'only generated images have a known spectrum; give noise_power, or use "estimated"',
+            'these images have no known spectrum; give noise_power, or use "estimated"',
         )
     try:
         variants = signal.variant_count if signal else 1

@@ -43,8 +43,7 @@ def preview(study: Study, out: Path, where: cluster.Description, cache: str | No
         for batch in tree.batches(threads, memory)
     ]
     tasks, seconds, needs = zip(*sizes, strict=True) if sizes else ((), (), ())
-    generated = {root.source for root in tree.roots if root.source.recipe}
-    disk = sum(a.count * a.case_bytes for s in generated for a in s.layout.arrays.values())
+    disk = evaluator.sources.disk_bytes({root.source for root in tree.roots})
     return Preview(
         rows, finished, len(sizes), sum(tasks), sum(seconds), max(needs, default=0), disk
     )

@@ -12,13 +12,15 @@ from sweep.engine.cases import runs
 from sweep.engine.generate import Recipe
 from sweep.engine.workers import Workers
 from sweep.errors import StoreError
+from sweep.scans import stages
+from sweep.scans.recipe import Scan
+from sweep.scans.stages import Stage
 from sweep.store import writing
 from sweep.store.chunks import fingerprint, list_files, refuse_missing_files
 from sweep.store.layout import Layout, read_layout
 from sweep.store.survey import Summary, Survey, survey_block
 from sweep.study import Images, Point
 from sweep.study.identity import digest
-from sweep.study.problems import under
 from sweep.table.files import replacing
 
 SURVEY_FORMAT = 1
@@ -29,7 +31,7 @@ class Source:
     """One set of cases."""
 
     layout: Layout
-    recipe: Recipe | None = None
+    recipe: Recipe | Scan | None = None
     allow_missing: bool = False
     fingerprint: str = ""
     """Of a store's files, when it was opened."""
@@ -68,8 +70,7 @@ class Sources:
         key = recipe or (images.location, images.handling.allow_missing_chunks)
         if key not in self._open:
             if recipe:
-                with under("images"):
-                    recipe.check()
+                recipe.check()
                 self._open[key] = Source(generate.layout_of(recipe, self._cache), recipe)
             else:
                 assert images.location
@@ -130,24 +131,45 @@ class Sources:
                 with replacing(file) as stream:
                     stream.write(json.dumps(source.survey.to_json()).encode())
 
+    def _missing(self, sources: Iterable[Source]) -> tuple[list[Source], list[Stage], list[Stage]]:
+        """Return the generated stores, breasts and path lengths that are yet to be written."""
+        stores = {s.content: s for s in sources if s.recipe and not s.survey and not _cached(s)}
+        scans = [s.recipe for s in stores.values() if isinstance(s.recipe, Scan)]
+        return list(stores.values()), *stages.missing(scans, self._cache)
+
+    def disk_bytes(self, sources: Iterable[Source]) -> int:
+        """Estimate what generating these sources would add to the cache."""
+        stores, breasts, paths = self._missing(sources)
+        return generate.disk_bytes([source.layout for source in stores], breasts + paths)
+
     def generate(self, sources: Iterable[Source], workers: Workers) -> None:
         """Write the generated stores that the cache does not hold whole and unchanged."""
-        missing = [s for s in sources if s.recipe and not s.survey and not _cached(s)]
+        sources = list(sources)
+        missing, breasts, paths = self._missing(sources)
         if not missing:
             return
-        generate.begin([source.layout for source in missing], self._cache)
+        generate.begin([source.layout for source in missing], breasts + paths, self._cache)
+        workers.map("Making breasts", stages.write, [(stage,) for stage in breasts])
+        workers.map("Tracing rays", stages.write, [(stage,) for stage in paths])
         jobs = [
-            (source, (source.recipe, cases, indices))
+            (source, (source.recipe, source.layout.location, indices, self._cache))
             for source in missing
-            for cases in source.layout.arrays.values()
-            for indices in generate.pieces(cases)
+            if source.recipe
+            for indices in generate.pieces(source.recipe, source.layout.arrays["absent"])
         ]
         found = workers.map("Generating images", generate.write, [job for _, job in jobs])
-        blocks = _by_source([(source, job[1].name) for source, job in jobs], found)
+        blocks = _by_source(
+            [(source, name) for (source, _), own in zip(jobs, found, strict=True) for name in own],
+            [summary for own in found for summary in own.values()],
+        )
         for source in missing:
             layout = source.layout
             spacing = {"pixel_mm": layout.pixel_mm, "slice_mm": layout.slice_mm}
             source.survey = writing.seal(layout.location, blocks[source], **spacing)
+        # Recipes that differ only in what they do not read share one store.
+        surveys = {source.content: source.survey for source in missing}
+        for source in sources:
+            source.survey = source.survey or surveys.get(source.content)
 
 
 def _cached(source: Source) -> bool:

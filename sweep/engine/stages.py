@@ -10,9 +10,11 @@ from observers.geometry import Sampling
 from observers.imaging.acquisition import Acquisition, remove_mean, white_noise
 from observers.imaging.backgrounds import Background
 from observers.imaging.signals import Signal
+from observers.imaging.tomosynthesis.simulation import Simulation
 from observers.settings import Array
 from observers.vision import Sight, Vision
 from observers.vision.perception import detection_draws, neural_noise
+from sweep.scans.recipe import known_signal
 from sweep.study import Point
 
 _NO_VISION = Vision(method="none")
@@ -29,13 +31,17 @@ class Setting:
     adds_signal: bool
     stored_signal: Array | None
     background: Background | None
+    scan: Simulation | None = None
 
     def signal(self, point: Point, variant: int, *, matched: bool = False) -> Array | None:
         """Return the known signal after blur, or None if it is not known.
 
         To be `matched` to, a signal of amplitude 0 still has its shape.
         """
-        if point.signal is None or not self.adds_signal:
+        known: Array | None
+        if self.scan:
+            known = known_signal(self.scan, variant, matched)
+        elif point.signal is None or not self.adds_signal:
             known = self.stored_signal
         else:
             amplitude = point.signal.amplitude or float(matched)
@@ -45,7 +51,7 @@ class Setting:
 
     def variants(self, point: Point) -> int:
         """Return how many different signals the task has."""
-        return point.signal.variant_count if point.signal and self.adds_signal else 1
+        return point.signal.variant_count if point.signal else 1
 
     def sight(self, point: Point) -> Sight | None:
         """Return the display with its window, and the reader; None where pixels are read."""

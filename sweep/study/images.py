@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import Field, PositiveFloat
 
 from observers.imaging.backgrounds import Background
-from observers.imaging.catalog import BACKGROUNDS
+from observers.imaging.catalog import GENERATORS
+from observers.imaging.tomosynthesis.images import Tomosynthesis
 from observers.settings import SettingError, Settings, suggest
 
 Label = str | int | float | bool
@@ -38,11 +39,29 @@ class Stored(Settings):
 class Images:
     """One set of images."""
 
-    origin: Stored | Background
+    origin: Stored | Background | Tomosynthesis
     handling: Handling
     location: str | None = None
     """Of a store, as workers open it."""
     labels: tuple[tuple[str, Label], ...] = ()
+
+    @property
+    def scanned(self) -> bool:
+        """Return whether a simulated scanner makes them, and so reads signal and acquisition."""
+        return isinstance(self.origin, Tomosynthesis)
+
+
+def refuse_scanner_keys(
+    table: dict[str, Any], scanned: type[Settings], plain: type[Settings]
+) -> None:
+    """Refuse a key that a section has only on simulated tomosynthesis."""
+    for key in table:
+        if key in scanned.model_fields and key not in plain.model_fields:
+            raise SettingError(
+                key,
+                'only a simulated scanner reads this; set images.generate = "tomosynthesis", or '
+                "remove it",
+            )
 
 
 def parse_images(table: dict[str, Any], locate: Callable[[str], str], context: Any) -> Images:
@@ -52,8 +71,11 @@ def parse_images(table: dict[str, Any], locate: Callable[[str], str], context: A
     handling = Handling(**{key: table.pop(key) for key in Handling.model_fields if key in table})
     if "store" in table and "generate" in table:
         raise SettingError("store", "cannot go with images.generate; keep one of them")
+    if table.get("generate") != Tomosynthesis.model_fields["generate"].default:
+        own = GENERATORS.find(table["generate"]) if "generate" in table else Background
+        refuse_scanner_keys(table, Tomosynthesis, own)
     if "generate" in table:
-        return Images(BACKGROUNDS.parse(table, context), handling, None, labels)
+        return Images(GENERATORS.parse(table, context), handling, None, labels)
     known = [*Stored.model_fields, *Handling.model_fields, "generate", "sets"]
     for key in table:
         if key not in known:

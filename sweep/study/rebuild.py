@@ -9,7 +9,7 @@ from sweep.study.point import Point, Subset
 from sweep.study.sections import PLAIN
 from sweep.study.study import load
 
-_FILE_KEYS = ("store", "array", "noise_power")
+_FILE_KEYS = ("store", "array", "noise_power", "phantom")
 
 
 def document_of(row: Mapping[str, Any]) -> dict[str, Any]:

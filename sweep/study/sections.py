@@ -1,10 +1,14 @@
 """Build each section's settings from its table and the values that a point puts over it."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from observers.imaging.acquisition import Acquisition
-from observers.imaging.catalog import BACKGROUNDS, SIGNALS
+from observers.imaging.catalog import GENERATORS, LESIONS, SIGNALS
+from observers.imaging.signals import Signal
+from observers.imaging.tomosynthesis.lesion import Lesion
+from observers.imaging.tomosynthesis.scanner import Scanner
 from observers.models.catalog import OBSERVERS
 from observers.models.channels import CHANNELS
 from observers.performance.evaluation import Evaluation
@@ -12,8 +16,9 @@ from observers.registry import Registry
 from observers.settings import SettingError, Settings
 from observers.vision import Display, Viewing, Vision
 from sweep.study.files import read_array
-from sweep.study.images import parse_images
+from sweep.study.images import parse_images, refuse_scanner_keys
 from sweep.study.problems import under
+from sweep.study.volumes import read_volume
 
 PLAIN: dict[str, type[Settings]] = {
     "acquisition": Acquisition,
@@ -22,7 +27,7 @@ PLAIN: dict[str, type[Settings]] = {
     "vision": Vision,
     "evaluation": Evaluation,
 }
-KINDS: dict[str, Registry[Any]] = {"images": BACKGROUNDS, "signal": SIGNALS, "observers": OBSERVERS}
+KINDS: dict[str, Registry[Any]] = {"images": GENERATORS, "signal": SIGNALS, "observers": OBSERVERS}
 SECTIONS = ("seed", "images", "signal", *PLAIN, "observers")
 DEFAULT_SEED = 1
 
@@ -32,12 +37,18 @@ class Sections:
 
     def __init__(self, locate: Callable[[str], str], swept: Mapping[str, list[Any]]) -> None:
         self._locate, self._swept = locate, swept
-        self._context = {"load": lambda name: read_array(locate(name))}
+        self._context = {
+            "load": lambda name: read_array(locate(name)),
+            "load_volume": functools.cache(lambda name: read_volume(name, locate)),
+        }
 
-    def build(self, section: str, base: Any, changes: Mapping[str, Any]) -> Any:
+    def build(
+        self, section: str, base: Any, changes: Mapping[str, Any], scanned: bool = False
+    ) -> Any:
         """Return the settings of `section`, such as "display" or "observers.reader".
 
         `changes` has whole dotted keys. A section with no table and no change is off.
+        On `scanned` images, the signal is a lesion and the acquisition a scanner.
         """
         if section == "seed":
             return _seed(changes.get("seed", DEFAULT_SEED if base is None else base))
@@ -49,9 +60,15 @@ class Sections:
                 table = _put(table, key[len(section) :].split(".")[1:], changes[key])
             if not isinstance(table, dict):
                 raise ValueError("must be a table of settings")
+            if section == "acquisition" and scanned:
+                return Scanner.model_validate(table)
+            if section == "acquisition":
+                refuse_scanner_keys(table, Scanner, Acquisition)
+            if section == "signal" and not scanned:
+                refuse_scanner_keys(table, Lesion, Signal)
             if section in PLAIN:
                 return PLAIN[section].model_validate(table)
-            kinds = KINDS[section.partition(".")[0]]
+            kinds = LESIONS if scanned else KINDS[section.partition(".")[0]]
             table = self._own_keys(section, kinds, table)
             if section == "images":
                 return parse_images(table, self._locate, self._context)

@@ -77,7 +77,7 @@ class Study:
         parser = Sections(self.locate, swept)
         homes = [self.section_of(axis.key) for axis in self.axes]
 
-        def maker(section: str, base: Any) -> Callable[[Choice], Any]:
+        def maker(section: str, base: Any, scanned: bool = False) -> Callable[[Choice], Any]:
             """Parse a section once for each combination of its own axes."""
             places = [i for i, home in enumerate(homes) if home == section]
             fixed = {key: v for key, v in changes.items() if self.section_of(key) == section}
@@ -88,7 +88,7 @@ class Study:
                 if own not in made:
                     axes = [(self.axes[i], choice[i]) for i in places if choice[i] != UNSET]
                     values = {axis.key: axis.values[at] for axis, at in axes}
-                    made[own] = parser.build(section, base, values | fixed)
+                    made[own] = parser.build(section, base, values | fixed, scanned)
                 return made[own]
 
             return make
@@ -99,14 +99,19 @@ class Study:
             given.setdefault(section, {})
         if "vision" in given:
             given.setdefault("display", {})
-        stages = [maker(key, given.get(key)) for key in Point._fields[3:8]]
+        shown = [maker(key, given.get(key)) for key in Point._fields[5:8]]
+        stages = [
+            [maker(key, given.get(key), scanned) for key in Point._fields[3:5]] + shown
+            for scanned in (False, True)
+        ]
         seed, evaluation = (maker(key, given.get(key)) for key in ("seed", "evaluation"))
         observers = {n: maker(f"observers.{n}", given["observers"][n]) for n in self._names}
 
         points = []
         sets = [maker("images", table) for table in self._sets]
         for place, choice in self._kept():
-            shared = (seed(choice), sets[place](choice), *[make(choice) for make in stages])
+            images = sets[place](choice)
+            shared = (seed(choice), images, *[make(choice) for make in stages[images.scanned]])
             for name, observer in observers.items():
                 points.append(
                     Point._make((name, *shared, observer(choice), evaluation(choice), None))

@@ -29,8 +29,8 @@ OUTCOMES = pa.schema(
     + [(name, pa.int64() if name.startswith("n_") else pa.float64()) for name in FIGURES | SHOWN]
 )
 _TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
-_SECTIONS = ("label", "images", "cases", "seed", "signal", "acquisition", "display", "viewing")
-_ORDER = (*_SECTIONS, "vision", "observer", "evaluation")
+_SECTIONS = ("label", "images", "cases", "seed", "signal", "acquisition", "scan", "display")
+_ORDER = (*_SECTIONS, "viewing", "vision", "observer", "evaluation")
 
 
 def _type_of(annotation: Any) -> pa.DataType:

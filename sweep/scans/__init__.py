@@ -1,0 +1,1 @@
+"""Simulated scans in a study: their files, their cached stages and their tasks."""

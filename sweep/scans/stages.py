@@ -1,0 +1,124 @@
+"""The stages that scans share in the cache: each breast, and its path lengths in one geometry."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec, Crc32cCodec
+
+from observers.imaging.tomosynthesis.projection import Outline, breast_paths
+from observers.imaging.tomosynthesis.simulation import Paths
+from observers.settings import Array
+from sweep.errors import StoreError
+from sweep.scans.recipe import Scan
+
+FORMAT = 1
+_MARK = "observer_sweep_stage"
+_PLANES_IN_A_CHUNK = 32
+_BYTES_PER_VOXEL = 0.15
+_BYTES_PER_PATH = 1.5
+"""What they take once compressed: a little more than the phantoms of the manual do."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One array of the cache."""
+
+    cache: str
+    scan: Scan
+    phantom: int
+    traced: bool
+
+    @property
+    def location(self) -> str:
+        """Return where it is."""
+        name = f"paths/{self.scan.paths_id}" if self.traced else f"breasts/{self.scan.breasts_id}"
+        return f"{self.cache}/{name}/{self.phantom}.zarr"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Return (z, y, x) of a breast, or (view, material, row, col) of paths."""
+        simulation = self.scan.simulation
+        assert simulation.images.breast is not None
+        views, rows, cols = simulation.shadow.shape
+        return (views, 2, rows, cols) if self.traced else simulation.images.breast.grid.shape
+
+    @property
+    def disk_bytes(self) -> int:
+        """Estimate its size."""
+        return round(math.prod(self.shape) * (_BYTES_PER_PATH if self.traced else _BYTES_PER_VOXEL))
+
+    def is_written(self) -> bool:
+        """Return whether it is there and whole."""
+        try:
+            array = zarr.open_array(self.location, mode="r")
+        except (OSError, ValueError):
+            return False
+        return array.attrs.get(_MARK) == FORMAT and array.nchunks_initialized == array.nchunks
+
+    def create(self) -> None:
+        """Create the array, unless it is there: runs that share a cache write the same bytes."""
+        zarr.open_group(self.location.rpartition("/")[0], mode="a").require_array(
+            f"{self.phantom}.zarr",
+            shape=self.shape,
+            dtype="float32" if self.traced else "uint8",
+            chunks=(1 if self.traced else _PLANES_IN_A_CHUNK, *self.shape[1:]),
+            compressors=[
+                BloscCodec(cname="lz4", shuffle="bitshuffle")
+                if self.traced
+                else BloscCodec(cname="zstd", clevel=1),
+                Crc32cCodec(),
+            ],
+        )
+
+    def read(self, part: int | slice) -> Array:
+        """Return planes of a breast, or a view of paths."""
+        try:
+            return np.asarray(zarr.open_array(self.location, mode="r")[part])
+        except Exception as error:
+            raise StoreError(
+                f"cannot read {self.location}: {error}; delete it, and it will be made again"
+            ) from error
+
+
+def missing(scans: Iterable[Scan], cache: str) -> tuple[list[Stage], list[Stage]]:
+    """Return the breasts, and then the paths, that these scans need and the cache lacks."""
+
+    def lacking(stages: Iterable[Stage]) -> list[Stage]:
+        return [s for s in {s.location: s for s in stages}.values() if not s.is_written()]
+
+    paths = lacking(
+        Stage(cache, scan, phantom, True)
+        for scan in scans
+        for phantom in range(scan.simulation.images.phantom_count)
+    )
+    return lacking(Stage(cache, s.scan, s.phantom, False) for s in paths), paths
+
+
+def write(stage: Stage) -> None:
+    """Make a breast, or trace one that is made. This runs on a worker."""
+    simulation = stage.scan.simulation
+    breast = simulation.images.breast
+    assert breast is not None
+    try:
+        array = zarr.open_array(stage.location, mode="r+").with_config({"write_empty_chunks": True})
+        if stage.traced:
+            tissues = Stage(stage.cache, stage.scan, stage.phantom, False).read(slice(None))
+            outline = Outline.of_tissues(tissues)
+            for view in range(simulation.scanner.views):
+                array[view] = breast_paths(outline, breast.grid, simulation.shadow, view)
+        else:
+            array[...] = breast.tissues(simulation.seed, stage.phantom)
+        array.attrs[_MARK] = FORMAT
+    except OSError as error:
+        raise StoreError(
+            f"cannot write {stage.location}: {error}; give --cache a place with room that the "
+            "workers can reach"
+        ) from error
+
+
+def reader(scan: Scan, cache: str) -> Paths:
+    """Return what gives a scan its path lengths from the cache."""
+    return lambda phantom, view: Stage(cache, scan, phantom, True).read(view)
