@@ -8,7 +8,7 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
-from observers.imaging.tomosynthesis.projection import Outline, breast_paths
+from observers.imaging.tomosynthesis.projection import STEP_MM, Outline, breast_paths
 from observers.imaging.tomosynthesis.simulation import Paths
 from observers.settings import Array
 from sweep.errors import StoreError
@@ -17,7 +17,7 @@ from sweep.scans.recipe import Scan
 FORMAT = 1
 _MARK = "observer_sweep_stage"
 _PLANES_IN_A_CHUNK = 32
-_BYTES_PER_VOXEL = 0.15
+_BYTES_PER_VOXEL = 0.1
 _BYTES_PER_PATH = 1.5
 """What they take once compressed: a little more than the phantoms of the manual do."""
 
@@ -60,21 +60,21 @@ class Stage:
 
     def create(self) -> None:
         """Create the array, unless it is there: runs that share a cache write the same bytes."""
+        codec = BloscCodec(
+            cname="lz4" if self.traced else "zstd",
+            clevel=5 if self.traced else 1,
+            shuffle="shuffle",
+        )
         zarr.open_group(self.location.rpartition("/")[0], mode="a").require_array(
             f"{self.phantom}.zarr",
             shape=self.shape,
-            dtype="float32" if self.traced else "uint8",
+            dtype="int32" if self.traced else "uint8",
             chunks=(1 if self.traced else _PLANES_IN_A_CHUNK, *self.shape[1:]),
-            compressors=[
-                BloscCodec(cname="lz4", shuffle="bitshuffle")
-                if self.traced
-                else BloscCodec(cname="zstd", clevel=1),
-                Crc32cCodec(),
-            ],
+            compressors=[codec, Crc32cCodec()],
         )
 
     def read(self, part: int | slice) -> Array:
-        """Return planes of a breast, or a view of paths."""
+        """Return planes of a breast, or a view of paths in steps of `STEP_MM`."""
         try:
             return np.asarray(zarr.open_array(self.location, mode="r")[part])
         except Exception as error:
@@ -108,7 +108,8 @@ def write(stage: Stage) -> None:
             tissues = Stage(stage.cache, stage.scan, stage.phantom, False).read(slice(None))
             outline = Outline.of_tissues(tissues)
             for view in range(simulation.scanner.views):
-                array[view] = breast_paths(outline, breast.grid, simulation.shadow, view)
+                paths = breast_paths(outline, breast.grid, simulation.shadow, view)
+                array[view] = (paths / STEP_MM).astype(np.int32)
         else:
             array[...] = breast.tissues(simulation.seed, stage.phantom)
         array.attrs[_MARK] = FORMAT
@@ -121,4 +122,6 @@ def write(stage: Stage) -> None:
 
 def reader(scan: Scan, cache: str) -> Paths:
     """Return what gives a scan its path lengths from the cache."""
-    return lambda phantom, view: Stage(cache, scan, phantom, True).read(view)
+    return lambda phantom, view: np.multiply(
+        Stage(cache, scan, phantom, True).read(view), STEP_MM, dtype=np.float32
+    )

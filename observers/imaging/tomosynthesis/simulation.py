@@ -167,18 +167,17 @@ class Simulation:
                         means = self._means(case, site.centre, whole, window, view)
                         yield at, view, window, self._read(case, means, view)
 
-    def project_breast(self, case: Case, paths: Paths | None = None) -> Iterator[Array]:
-        """Yield each view's counts over `shadow`. Near the case they are those of `project`."""
+    def counts(self, case: Case, over: Window, view: int, paths: Paths | None = None) -> Array:
+        """Return a case's counts over any window. Near the case they are those of `project`."""
         site = self.site(case)
         window = self.window(site.centre)
-        for view in range(self.scanner.views):
-            whole = (paths or self.trace)(site.phantom, view) if self.images.breast else None
-            far = self._means(case, site.centre, whole, self.shadow, view)
-            counts = self._read(case, far, view, "photons elsewhere")
-            near = self._read(case, self._means(case, site.centre, whole, window, view), view)
-            mine, theirs = self.shadow.overlap(window, view)
-            counts[mine] = near[theirs]
-            yield counts
+        whole = (paths or self.trace)(site.phantom, view) if self.images.breast else None
+        far = self._means(case, site.centre, whole, over, view)
+        counts = self._read(case, far, view, "photons elsewhere")
+        near = self._read(case, self._means(case, site.centre, whole, window, view), view)
+        mine, theirs = over.overlap(window, view)
+        counts[mine] = near[theirs]
+        return counts
 
     def make(self, cases: Sequence[Case], paths: Paths | None = None) -> Array:
         """Return the reconstructed stacks in 1/cm, as float32 of shape (case, *images.shape)."""

@@ -140,7 +140,8 @@ def test_whole_projections_give_the_same_stack():
     case = max(((True, i) for i in range(10)), key=lambda c: -abs(scan.site(c).centre[1]))
     grid = scan.images.stack.moved(scan.site(case).centre)
     stack = np.zeros(grid.shape, np.float32)
-    for view, counts in enumerate(scan.project_breast(case)):
+    for view in range(3):
+        counts = scan.counts(case, scan.shadow, view)
         integrals = line_integrals(counts, scan.flood(scan.shadow, view))
         scan.reconstruction.add(stack, grid, integrals, scan.shadow, view)
     np.testing.assert_allclose(stack, scan.make([case])[0], atol=1e-4)
