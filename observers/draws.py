@@ -35,7 +35,7 @@ class Draws:
         values = np.empty((len(self.indices), 2, (size + 1) // 2), np.float32)
         for case, index in zip(values, self.indices, strict=True):
             bits = generator(self.seed, purpose, int(self.present), index).bit_generator
-            case[...] = bits.random_raw(case.shape[1]).view(np.uint32).reshape(2, -1)
+            case[...] = np.asarray(bits.random_raw(case.shape[1])).view(np.uint32).reshape(2, -1)
         # Box and Muller's transform runs on whole arrays, at a quarter of the cost of NumPy's own
         # sampler. With 32 bits for the radius, its tails end at 6.8 SDs.
         radius, angle = values[:, 0], values[:, 1]

@@ -21,8 +21,6 @@ from observers.vision.perception import EMPTY_BIN, Sight
 
 NEGLIGIBLE = 1e-6
 """A frequency is skipped where every template is below this share of its own peak."""
-_LANES = 32
-"""Columns are padded to a multiple of this, so that no loop has a scalar remainder."""
 _METHODS = {"pm": loops.PROBABILITY, "mc": loops.MONTE_CARLO}
 _tail = functools.cache(loops.tail_polynomial)
 
@@ -37,15 +35,14 @@ class Spectra:
         total = planes[:, :, 0, 0].real.sum(axis=1, dtype=np.float64)
         self.scale = (2 / (total + math.prod(self.shape) * reference)).astype(np.float32)
         self.planes = planes.reshape(*planes.shape[:2], -1).view(np.float32)
-        self._maskers: dict[tuple[float, bool], Array] = {}
+        self._maskers: dict[float, Array] = {}
 
     @functools.cached_property
     def power(self) -> Array:
         """Return M for each (case, pair): by Parseval's relation it needs no temporal FFT."""
-        sums = np.empty((len(self.planes), self.planes.shape[2] // 2), np.float32)
-        loops.slice_power(self.planes, sums)
-        pairs = conjugate_pairs(*self.shape[1:])
-        return sums[:, pairs.bin] * (self.shape[0] * self.scale[:, None] ** 2)
+        squares = np.einsum("csb,csb->cb", self.planes, self.planes)
+        sums = (squares[:, ::2] + squares[:, 1::2])[:, conjugate_pairs(*self.shape[1:]).bin]
+        return sums * (self.shape[0] * self.scale[:, None] ** 2)
 
     @functools.cached_property
     def empty(self) -> Array:
@@ -54,16 +51,12 @@ class Spectra:
         mean_square = (self.power * sizes).sum(axis=1) / math.prod(self.shape)
         return np.maximum(EMPTY_BIN * np.sqrt(mean_square), 1e-18).astype(np.float32)
 
-    def masker(self, width_deg: float, count: int, *, exact: bool) -> Array:
-        """Return m_n^2 for at least the first `count` pairs in radial order.
-
-        `exact` sums in float64, so that the block size cannot tip a Monte Carlo decision.
-        """
-        known = self._maskers.get((width_deg, exact))
+    def masker(self, width_deg: float, count: int) -> Array:
+        """Return m_n^2 for at least the first `count` pairs in radial order."""
+        known = self._maskers.get(width_deg)
         if known is None or known.shape[1] < count:
-            power = self.power.astype(np.float64) if exact else self.power
-            known = masker_power(power, *self.shape[1:], width_deg, count).astype(np.float32)
-            self._maskers[width_deg, exact] = known
+            known = masker_power(self.power, *self.shape[1:], width_deg, count)
+            self._maskers[width_deg] = known
         return known
 
 
@@ -83,7 +76,7 @@ class Lens:
         self._columns = columns
         radii, back = columns.radii
         per_slice = np.fft.rfftfreq(shape[0])[:, None]
-        self._sensitivity = np.empty((len(per_slice), len(sights), len(back)), np.float32)
+        self._sensitivity = loops.aligned(len(per_slice), len(sights), len(back))
         for view, sight in enumerate(sights):
             self._sensitivity[:, view] = sight.sensitivity(shape, radii, per_slice)[:, back]
 
@@ -99,29 +92,40 @@ class Lens:
         """
         columns, cases = self._columns, len(spectra.planes)
         width = len(columns.pair)
-        turned = np.empty((cases, 2, spectra.shape[0], width), np.float32)
+        turned = loops.aligned(cases, 2, spectra.shape[0], width)
         loops.turn(spectra.planes, columns.bins, columns.cos, columns.sin, spectra.scale, turned)
-        parts = columns.forward @ (turned[:, :1] if self._method == loops.LINEAR else turned)
-        parts = parts.reshape(cases, parts.shape[1], -1, 2, width)
+        turned = turned[:, :1] if self._method == loops.LINEAR else turned
+        parts = loops.aligned(*turned.shape[:2], len(columns.forward) // 2, 2, width)
+        np.matmul(columns.forward, turned, out=parts.reshape(*turned.shape[:2], -1, width))
         parts[:, :, 0, :, columns.steady] = 0
 
         masker = np.empty((0, 0), np.float32)
         if self.vision.masking:
-            angle, exact = self.vision.masking_angle_deg, self._method == loops.MONTE_CARLO
-            masker = spectra.masker(angle, columns.reach, exact=exact).take(columns.rank, axis=1)
+            known = spectra.masker(self.vision.masking_angle_deg, columns.reach)
+            masker = loops.aligned_copy(known.take(columns.rank, axis=1))
         drawn = np.empty((0, 0, 0), np.float32)
         if self._method == loops.MONTE_CARLO:
             assert criteria is not None
-            drawn = criteria.take(columns.pair, axis=2)
+            drawn = loops.aligned_copy(criteria.take(columns.pair, axis=2))
         empty = spectra.scale if self._method == loops.LINEAR else spectra.empty
 
-        views, channels = len(self._ks), columns.weights.shape[2]
-        out = np.empty((views, cases, parts.shape[2], 2, channels), np.float32)
-        sensitivity, ks, weights = self._sensitivity, self._ks, columns.weights
+        ks, weights, scratch = self._ks, columns.weights, loops.aligned(9, width)
+        out = np.empty((len(ks), cases, parts.shape[2], 2, weights.shape[3]), np.float32)
         loops.perceive(
-            self._method, parts, empty, masker, drawn, sensitivity, ks, _tail(), weights, out
+            self._method,
+            parts,
+            empty,
+            masker,
+            drawn,
+            self._sensitivity,
+            ks,
+            _tail(),
+            weights,
+            scratch,
+            out,
         )
-        return columns.back @ out.reshape(views, cases, -1, channels)
+        outputs = columns.back @ out.reshape(len(ks), cases, -1, weights.shape[3])
+        return outputs[..., : columns.channels]
 
 
 class _Columns:
@@ -136,9 +140,10 @@ class _Columns:
         turns = np.stack([ramp, 1j * ramp], axis=1).ravel()
         weights = np.stack([_weights(shape, one, turns) for one in templates])
         kept = np.flatnonzero(weights.any(axis=(0, 1, 2, 3)))
-        self.weights = np.pad(weights[..., kept], [(0, 0)] * 4 + [(0, -len(kept) % _LANES)])
-        self.weights = np.ascontiguousarray(self.weights)
-        kept = np.pad(kept, (0, -len(kept) % _LANES), mode="edge")
+        per_slice, self.channels = templates[0].per_slice, len(templates[0].weights)
+        spare = [(0, per_slice * (-self.channels % loops.GROUP)), (0, -len(kept) % loops.LANES)]
+        self.weights = loops.aligned_copy(np.pad(weights[..., kept], [(0, 0)] * 3 + spare))
+        kept = np.pad(kept, spare[1], mode="edge")
 
         self.rank = kept // 2
         self.reach = int(self.rank.max()) + 1
@@ -151,7 +156,6 @@ class _Columns:
         forward = _temporal(slices)
         self.forward = forward.astype(np.float32)
         back = forward.T * np.repeat(_copies(slices), 2) / slices
-        per_slice = templates[0].per_slice
         self.back = (back[templates[0].slices] if per_slice else np.ones((1, len(forward)))).astype(
             np.float32
         )
@@ -172,7 +176,7 @@ def _copies(slices: int) -> Array:
 
 
 def _weights(shape: Shape, templates: Templates, turns: Array) -> Array:
-    """Return (w, channel, 2, column) weights, or (1, channel, 1, column) for single slices."""
+    """Return (w, 2, channel, column) weights, or (1, 1, channel, column) for single slices."""
     slices, rows, cols = shape
     pairs, order = conjugate_pairs(rows, cols), radial_order(rows, cols)
     planes = scipy.fft.rfft2(templates.weights)
@@ -180,11 +184,11 @@ def _weights(shape: Shape, templates: Templates, turns: Array) -> Array:
     planes *= pairs.size[order] / (rows * cols)
     weights = (np.repeat(planes, 2, axis=-1) * turns.conj()).real
     if templates.per_slice:
-        weights = weights[None, :, None]
+        weights = weights[None, None]
     else:
         forward = _temporal(slices) * np.repeat(_copies(slices), 2)[:, None] / slices
         weights = forward[:, templates.slices] @ weights
-        weights = weights.reshape(len(weights), -1, 2, len(turns)).transpose(1, 0, 2, 3)
-    sizes = np.abs(weights).max(axis=(0, 2))
+        weights = weights.reshape(len(weights), -1, 2, len(turns)).transpose(1, 2, 0, 3)
+    sizes = np.abs(weights).max(axis=(0, 1))
     seen = (sizes > NEGLIGIBLE * sizes.max(axis=1, keepdims=True)).any(axis=0)
     return (weights * seen).astype(np.float32)

@@ -6,6 +6,7 @@ on w >= 0, scaled to modulation. Their sum and difference are the bins at +w and
 a threshold. The templates see only the real part of what is perceived.
 """
 
+import math
 from typing import Any
 
 import numba
@@ -16,9 +17,29 @@ from observers.settings import Array
 
 LINEAR, PROBABILITY, MONTE_CARLO = range(3)
 
-_jit = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+LANES = 32
+"""Columns are padded to a multiple of this, so that no loop has a scalar remainder."""
+GROUP = 5
+"""Channels on single slices are summed this many at a time, and padded to a multiple of it."""
+
+# These loops allocate nothing. Without Numba's runtime, views cost no reference counting.
+_jit = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy", _nrt=False)
 _inline = numba.njit(inline="always", fastmath=True, error_model="numpy")
 _ZERO, _HALF, _ONE, _REACH = map(np.float32, (0, 0.5, 1, 8))
+
+
+def aligned(*shape: int) -> Array:
+    """Return an empty float32 array that starts on a cache line: split loads cost double."""
+    size = math.prod(shape)
+    room = np.empty(size + 16, np.float32)
+    return room[-room.ctypes.data // 4 % 16 :][:size].reshape(shape)
+
+
+def aligned_copy(values: Array) -> Array:
+    """Return the values as such an array."""
+    copy = aligned(*values.shape)
+    copy[...] = values
+    return copy
 
 
 def tail_polynomial() -> tuple[Any, ...]:
@@ -42,15 +63,15 @@ def _normal_cdf(x: Any, p: tuple[Any, ...]) -> Any:
 
 
 @_jit
-def slice_power(planes: Array, out: Array) -> None:
-    """Sum |planes|^2 over the slices. `planes` is (case, slice, 2 * bin), real and imaginary."""
-    for case in range(len(planes)):
-        total = np.zeros(planes.shape[2], np.float32)
-        for plane in planes[case]:
-            for i in range(len(total)):
-                total[i] += plane[i] * plane[i]
-        for i in range(out.shape[1]):
-            out[case, i] = total[2 * i] + total[2 * i + 1]
+def band_sums(weights: Array, starts: Array, values: Array, out: Array) -> None:
+    """Multiply each row of `weights` with each case's values from that row's start."""
+    for row in range(out.shape[1]):
+        band = weights[row]
+        for case in range(len(values)):
+            near, total = values[case, starts[row] :], _ZERO
+            for i in range(len(band)):
+                total += band[i] * near[i]
+            out[case, row] = total
 
 
 @_jit
@@ -65,14 +86,59 @@ def turn(planes: Array, bins: Array, cos: Array, sin: Array, scale: Array, out: 
                 imag[i] = im * cos[i] - re * sin[i]
 
 
-@_inline
-def _polar(real: Array, imag: Array, sign: Any, empty: Any, out: Array) -> None:
+@_jit
+def _polar(
+    real: Array, imag: Array, sign: Any, empty: Any, size: Array, re: Array, im: Array
+) -> None:
     """Write the modulation of the bins at +w or -w, and half of their phase factors."""
-    for i in range(out.shape[1]):
-        re, im = real[0, i] - sign * imag[1, i], real[1, i] + sign * imag[0, i]
-        size = np.sqrt(re * re + im * im)
-        half = _HALF / size if size > empty else _ZERO
-        out[0, i], out[1, i], out[2, i] = size, re * half, im * half
+    for i in range(len(size)):
+        x, y = real[0, i] - sign * imag[1, i], real[1, i] + sign * imag[0, i]
+        length = np.sqrt(x * x + y * y)
+        half = _HALF / length if length > empty else _ZERO
+        size[i], re[i], im[i] = length, x * half, y * half
+
+
+@_inline
+def _on_slices(weights: Array, re: Array, im: Array, out: Array) -> None:
+    """Sum with (channel, column) weights, a group at a time so that each value is loaded once."""
+    for c in range(0, len(weights), GROUP):
+        w0, w1, w2, w3, w4 = (
+            weights[c],
+            weights[c + 1],
+            weights[c + 2],
+            weights[c + 3],
+            weights[c + 4],
+        )
+        a0 = a1 = a2 = a3 = a4 = b0 = b1 = b2 = b3 = b4 = _ZERO
+        for i in range(len(re)):
+            x, y = re[i], im[i]
+            a0, a1, a2, a3, a4 = (
+                a0 + w0[i] * x,
+                a1 + w1[i] * x,
+                a2 + w2[i] * x,
+                a3 + w3[i] * x,
+                a4 + w4[i] * x,
+            )
+            b0, b1, b2, b3, b4 = (
+                b0 + w0[i] * y,
+                b1 + w1[i] * y,
+                b2 + w2[i] * y,
+                b3 + w3[i] * y,
+                b4 + w4[i] * y,
+            )
+        out[0, c], out[0, c + 1], out[0, c + 2], out[0, c + 3], out[0, c + 4] = a0, a1, a2, a3, a4
+        out[1, c], out[1, c + 1], out[1, c + 2], out[1, c + 3], out[1, c + 4] = b0, b1, b2, b3, b4
+
+
+@_inline
+def _on_volumes(weights: Array, re: Array, im: Array, out: Array) -> None:
+    """Sum with (2, channel, column) weights, which differ for the two parts."""
+    for c in range(weights.shape[1]):
+        a = b = _ZERO
+        for i in range(len(re)):
+            a += weights[0, c, i] * re[i]
+            b += weights[1, c, i] * im[i]
+        out[0, c], out[1, c] = a, b
 
 
 @_jit
@@ -86,61 +152,56 @@ def perceive(
     ks: Array,
     tail: tuple[Any, ...],
     weights: Array,
+    scratch: Array,
     out: Array,
 ) -> None:
     """Write the templates' outputs at each temporal frequency into (view, case, w, 2, channel).
 
     `parts` is (case, part, w, 2, column); `masker` (case, column), or empty without masking;
-    `criteria` (case, slice, column); `sensitivity` (w, view, column). `weights` is
-    (view or 1, w, channel, 2, column), or (view or 1, 1, channel, 1, column) on single slices.
+    `criteria` (case, slice, column); `sensitivity` (w, view, column); `scratch` (9, column).
+    `weights` is (view or 1, w, 2, channel, column), or on single slices (view or 1, 1, 1, ...).
     """
-    columns = parts.shape[4]
-    ahead, behind = np.empty((3, columns), np.float32), np.empty((3, columns), np.float32)
-    gains, re, im = (
-        np.empty(columns, np.float32),
-        np.empty(columns, np.float32),
-        np.empty(columns, np.float32),
+    up, up_re, up_im, down, down_re, down_im = (
+        scratch[0],
+        scratch[1],
+        scratch[2],
+        scratch[3],
+        scratch[4],
+        scratch[5],
     )
+    masked, re, im = scratch[6], scratch[7], scratch[8]
     for w in range(parts.shape[2]):
         for case in range(len(parts)):
             real = parts[case, 0, w]
             if method != LINEAR:
-                _polar(real, parts[case, 1, w], _ONE, empty[case], ahead)
-                _polar(real, parts[case, 1, w], -_ONE, empty[case], behind)
+                _polar(real, parts[case, 1, w], _ONE, empty[case], up, up_re, up_im)
+                _polar(real, parts[case, 1, w], -_ONE, empty[case], down, down_re, down_im)
             for view in range(len(ks)):
                 k, gain = ks[view], sensitivity[w, view]
                 if len(masker):
                     power = masker[case]
-                    for i in range(columns):
+                    for i in range(len(re)):
                         s = gain[i]
-                        gains[i] = s / np.sqrt(_ONE + (k * s) * (k * s) * power[i])
-                    gain = gains
+                        masked[i] = s / np.sqrt(_ONE + (k * s) * (k * s) * power[i])
+                    gain = masked
 
                 if method == LINEAR:
-                    for i in range(columns):
+                    for i in range(len(re)):
                         re[i], im[i] = gain[i] * real[0, i], gain[i] * real[1, i]
                 elif method == PROBABILITY:
-                    for i in range(columns):
-                        a = _normal_cdf(k * gain[i] * ahead[0, i] - k, tail)
-                        b = _normal_cdf(k * gain[i] * behind[0, i] - k, tail)
-                        re[i] = a * ahead[1, i] + b * behind[1, i]
-                        im[i] = a * ahead[2, i] + b * behind[2, i]
+                    for i in range(len(re)):
+                        a = _normal_cdf(k * gain[i] * up[i] - k, tail)
+                        b = _normal_cdf(k * gain[i] * down[i] - k, tail)
+                        re[i], im[i] = a * up_re[i] + b * down_re[i], a * up_im[i] + b * down_im[i]
                 else:
-                    up, down = criteria[case, w], criteria[case, -w]
-                    for i in range(columns):
-                        a = _ONE if k * gain[i] * ahead[0, i] - k > up[i] else _ZERO
-                        b = _ONE if k * gain[i] * behind[0, i] - k > down[i] else _ZERO
-                        re[i] = a * ahead[1, i] + b * behind[1, i]
-                        im[i] = a * ahead[2, i] + b * behind[2, i]
+                    above, below = criteria[case, w], criteria[case, -w]
+                    for i in range(len(re)):
+                        a = _ONE if k * gain[i] * up[i] - k > above[i] else _ZERO
+                        b = _ONE if k * gain[i] * down[i] - k > below[i] else _ZERO
+                        re[i], im[i] = a * up_re[i] + b * down_re[i], a * up_im[i] + b * down_im[i]
 
-                own, at, last = (
-                    min(view, len(weights) - 1),
-                    min(w, weights.shape[1] - 1),
-                    weights.shape[3] - 1,
-                )
-                for channel in range(weights.shape[2]):
-                    first, second = _ZERO, _ZERO
-                    for i in range(columns):
-                        first += weights[own, at, channel, 0, i] * re[i]
-                        second += weights[own, at, channel, last, i] * im[i]
-                    out[view, case, w, 0, channel], out[view, case, w, 1, channel] = first, second
+                own = weights[min(view, len(weights) - 1)]
+                if own.shape[1] == 1:
+                    _on_slices(own[0, 0], re, im, out[view, case, w])
+                else:
+                    _on_volumes(own[w], re, im, out[view, case, w])

@@ -1,16 +1,18 @@
-"""The masker's power, quickly: one matrix product, or for large images a convolution."""
+"""The masker's power, quickly: a banded product, or for large images a convolution."""
 
 import functools
 
 import numpy as np
 import scipy
 
+from observers.kernels import loops
 from observers.settings import Array
 from observers.vision.masking import log_weight, weight_blocks
 from observers.vision.pairs import conjugate_pairs
 
 DENSE_PAIRS = 2600
-"""Up to this many frequencies, about 72x72 pixels, the weights are kept as a matrix."""
+"""Up to this many frequencies, about 72x72 pixels, the weights are kept in memory."""
+_FAINT = 1e-12
 _LOG_STEP = 0.04
 
 
@@ -23,16 +25,33 @@ def radial_order(rows: int, cols: int) -> Array:
 
 def masker_power(power: Array, rows: int, cols: int, width_deg: float, count: int) -> Array:
     """Return m_n^2 of the first `count` pairs in radial order, from M of shape (case, pair)."""
-    if power.shape[1] <= DENSE_PAIRS:
-        return power @ _weights(rows, cols, width_deg, power.dtype)[:count].T
-    return _log_polar(rows, cols, width_deg)(power)[:, radial_order(rows, cols)[:count]]
+    if power.shape[1] > DENSE_PAIRS:
+        return _log_polar(rows, cols, width_deg)(power)[:, radial_order(rows, cols)[:count]]
+    sources, starts, weights = _bands(rows, cols, width_deg)
+    out = np.empty((len(power), count), np.float32)
+    loops.band_sums(weights, starts, np.ascontiguousarray(power[:, sources], np.float32), out)
+    return out
 
 
 @functools.lru_cache(maxsize=4)
-def _weights(rows: int, cols: int, width_deg: float, dtype: np.dtype) -> Array:
-    blocks = weight_blocks(conjugate_pairs(rows, cols), radial_order(rows, cols), width_deg)
-    # Smaller weights add nothing, and their subnormal products are slow.
-    return np.concatenate([np.where(b < 1e-16, 0, b).astype(dtype) for b in blocks])
+def _bands(rows: int, cols: int, width_deg: float) -> tuple[Array, Array, Array]:
+    """Return the pairs in order of angle, twice round, and each target's start and weights there.
+
+    Masking reaches only a few widths in angle, so in that order the weights form a band.
+    """
+    pairs, targets = conjugate_pairs(rows, cols), radial_order(rows, cols)
+    by_angle = np.argsort(np.arctan2(pairs.fy, pairs.fx), kind="stable")
+    count, own = len(by_angle), np.argsort(by_angle)[targets]
+    blocks = weight_blocks(pairs, targets, width_deg)
+    dense = np.concatenate([np.where(b < _FAINT, 0, b).astype(np.float32) for b in blocks])[
+        :, by_angle
+    ]
+    apart = (np.arange(count, dtype=np.int16) - own[:, None].astype(np.int16)) % count
+    reach = int(np.minimum(apart, count - apart)[dense > 0].max(initial=0))
+    length, starts = min(2 * reach + 1, count), (own - reach) % count
+    band = np.take_along_axis(dense, (starts[:, None] + np.arange(length)) % count, axis=1)
+    band = np.pad(band, [(0, 0), (0, -length % (2 * loops.LANES))])
+    return np.resize(by_angle, count + band.shape[1]), starts, loops.aligned_copy(band)
 
 
 def _cubic(place: Array) -> tuple[Array, Array]:
@@ -91,7 +110,7 @@ class _LogPolar:
         return self.interpolate @ summed[: self.used[0]].ravel() - self.own * power
 
     def __call__(self, power: Array) -> Array:
-        masker = np.zeros(power.shape)
+        masker = np.zeros(power.shape, np.float32)
         for out, case in zip(masker, power, strict=True):
             out[1:] = np.maximum(self._sum(case[1:].astype(np.float64)) / self.total, 0)
         return masker

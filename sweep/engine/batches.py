@@ -21,7 +21,7 @@ FIRST_SHARE, LATER_SHARE = 1 / 10, 1 / 3
 SHORTEST_S, LONGEST_S = 1.0, 60.0
 """Of a batch, on the whole cluster. The second is the most that a killed run loses in each."""
 TASK_S = (0.2, 5.0)
-_WORTH_A_CUT = 2
+_WORTH_A_CUT = 4
 """A batch ends only when it holds this many times the work that the next must repeat."""
 
 

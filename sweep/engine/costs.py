@@ -14,7 +14,7 @@ MOST_READINGS = 2000
 MOST_SCORES = 2**21
 """That one task returns."""
 _LIBRARIES_BYTES = 300 * 2**20
-_BATCH_BYTES = 96 * 2**20
+_BATCH_BYTES = 160 * 2**20
 _STAGE_BYTES_PER_VOXEL = 96
 _MASKING_BYTES_PER_PIXEL = 400
 
@@ -60,7 +60,7 @@ def of(root: Root, reading: Point) -> Cost:
     own_templates = sets * channels * math.prod(shape) * 16 if observer.needs else 0
     if not observer.needs and not seen:
         own_templates = channels * math.prod(shape[1:]) * 16
-    tables = 2 * math.prod(shape) * seen
+    tables = math.prod(shape) * seen
     return Cost(stages, fit, cases * sets * features * (4 if seen else 8) + own_templates + tables)
 
 
