@@ -23,8 +23,9 @@ GROUP = 5
 """Channels on single slices are summed this many at a time, and padded to a multiple of it."""
 
 # These loops allocate nothing. Without Numba's runtime, views cost no reference counting.
-_jit = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy", _nrt=False)
-_inline = numba.njit(inline="always", fastmath=True, error_model="numpy")
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
+_jit = numba.njit(cache=True, nogil=True, **_OPTIONS)
+_inline = numba.njit(inline="always", **_OPTIONS)
 _ZERO, _HALF, _ONE, _REACH = map(np.float32, (0, 0.5, 1, 8))
 
 

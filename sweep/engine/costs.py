@@ -60,6 +60,8 @@ def of(root: Root, reading: Point) -> Cost:
     own_templates = sets * channels * math.prod(shape) * 16 if observer.needs else 0
     if not observer.needs and not seen:
         own_templates = channels * math.prod(shape[1:]) * 16
+    if estimated:
+        own_templates += (sets + variants) * 32 * math.prod(shape)
     tables = math.prod(shape) * seen
     return Cost(stages, fit, cases * sets * features * (4 if seen else 8) + own_templates + tables)
 

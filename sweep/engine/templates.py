@@ -10,7 +10,7 @@ from observers.models.templates import Templates
 from observers.settings import Shape
 from observers.vision import Display
 from sweep.engine.stages import Setting
-from sweep.engine.training import Key, Sums, key_of
+from sweep.engine.training import Key, Sums, estimates, key_of
 from sweep.study import Point
 
 
@@ -63,6 +63,7 @@ class TemplateMaker:
         estimates_signal = "signal" in observer.needs and scene.signal is None
         if not estimates_signal and "noise_power" not in observer.needs:
             return [observer.templates(scene)]
+        sums = self._training[key_of(reading, variant)]
         return [
             observer.templates(
                 replace(
@@ -71,5 +72,5 @@ class TemplateMaker:
                     noise_power=scene.noise_power if power is None else power,
                 )
             )
-            for difference, power in self._training[key_of(reading, variant)].estimates()
+            for difference, power in estimates(sums, power="noise_power" in observer.needs)
         ]
