@@ -46,13 +46,25 @@ class Inspection:
         layout, survey = self.layout, self.survey
         lines = [
             ("mean, SD", f"{survey.mean:.6g}, {math.sqrt(survey.variance):.6g} (absent)"),
-            ("checksums", "all match" if layout.mark else "none recorded; every chunk decodes"),
+            ("checksums", self._checksums()),
             ("content", survey.content_hash(layout)),
         ]
         if origins := read_origins(layout.location):
             lines.append(("sources", f"{len(set(origins.files))}, first {origins.files[0]}"))
             lines += [("note", note) for note in origins.notes]
         return [*self.short(), *(_line(*line) for line in lines)]
+
+    def _checksums(self) -> str:
+        """Damage fails a chunk's own checksum on reading; a case that differs here was edited."""
+        if not self.layout.mark:
+            return "none recorded; every chunk decodes"
+        recorded = Survey.from_json(self.layout.mark["survey"]).checksums
+        for name in ("absent", "present"):
+            was, now = (sums.get(name, np.empty(0)) for sums in (recorded, self.survey.checksums))
+            if not np.array_equal(was, now):
+                first = np.append(was[: len(now)] == now[: len(was)], False).argmin()
+                return f"DIFFER, first at '{name}' case {first}: the store has been edited"
+        return "all match"
 
     def _groups(self) -> str:
         if not self.layout.groups:
@@ -75,7 +87,7 @@ def stores_in(location: str) -> list[str]:
 
 
 def inspect_store(location: str, *, allow_missing_chunks: bool = False) -> Inspection:
-    """Read every case, and refuse a store that is damaged or has changed since we wrote it."""
+    """Read every case, and refuse a store that is damaged."""
     layout = read_layout(location)
     blocks: dict[str, list[Summary]] = {}
     ranges = {}
@@ -85,15 +97,6 @@ def inspect_store(location: str, *, allow_missing_chunks: bool = False) -> Inspe
         blocks[name], lows, highs = map(list, zip(*_read(cases, allow_missing_chunks), strict=True))
         ranges[name] = (min(lows), max(highs))
     survey = Survey.combine("", dict(blocks))
-    if layout.mark:
-        recorded = Survey.from_json(layout.mark["survey"]).checksums
-        for name, found in survey.checksums.items():
-            if not np.array_equal(found, expected := recorded.get(name, found[:0])):
-                same = found[: len(expected)] == expected[: len(found)]
-                raise StoreError(
-                    f"store {location}: '{name}' case {np.append(same, False).argmin()} fails its "
-                    "checksum: it has changed since the store was written; import it again"
-                )
     return Inspection(layout, survey, ranges)
 
 

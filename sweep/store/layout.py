@@ -11,7 +11,8 @@ import zarr
 from observers.geometry import stack_shape
 from observers.settings import Array, Shape
 from sweep.errors import StoreError
-from sweep.store.blosc import guarded
+from sweep.store.guards import guarded
+from sweep.store.remote import reaching
 
 NAMES = ("absent", "present", "signal", "absent_group", "present_group")
 FORMAT = 1
@@ -76,7 +77,8 @@ def open_group(location: str) -> zarr.Group:
 
 def read_layout(location: str) -> Layout:
     """Read a store's metadata, groups and signal, and refuse what is inconsistent."""
-    group = open_group(location)
+    with reaching(location):
+        group = open_group(location)
     try:
         return _layout(location, group)
     except StoreError as error:

@@ -8,6 +8,7 @@ import zarr
 
 from observers.settings import Array
 from sweep.errors import StoreError
+from sweep.store.guards import guarded
 from sweep.store.layout import open_group
 from sweep.store.writing import write_array
 
@@ -46,7 +47,7 @@ def read_origins(location: str) -> Origins | None:
         for name, array in group.arrays():
             if array.nchunks_initialized < array.nchunks:
                 raise ValueError(f"a chunk of '{name}' is missing")
-            places[name] = np.asarray(array[...])
+            places[name] = np.asarray(guarded(array)[...])
         names: Any = group.attrs
         return Origins(places, names["files"], names["patients"], names["notes"])
     except Exception as error:

@@ -7,7 +7,7 @@ import zarr
 from observers.geometry import as_stacks
 from observers.settings import Array
 from sweep.errors import StoreError
-from sweep.store.blosc import guarded
+from sweep.store.guards import guarded
 from sweep.store.layout import Cases
 
 

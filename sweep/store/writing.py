@@ -12,6 +12,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 from observers.settings import Array
 from sweep.store.chunks import fingerprint, list_files
 from sweep.store.layout import FORMAT, MARK
+from sweep.store.remote import reaching
 from sweep.store.survey import Summary, Survey, summarize
 
 CHUNK_BYTES = 2**21
@@ -24,8 +25,9 @@ def chunk_cases(shape: tuple[int, ...], dtype: DTypeLike) -> int:
 
 def begin(location: str) -> None:
     """Create a store's group, marked as unfinished so that nothing reads it yet."""
-    group = zarr.open_group(location, mode="a", zarr_format=3)
-    group.attrs[MARK] = {"format": FORMAT, "complete": False}
+    with reaching(location):
+        group = zarr.open_group(location, mode="a", zarr_format=3)
+        group.attrs[MARK] = {"format": FORMAT, "complete": False}
 
 
 def create_array(

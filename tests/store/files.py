@@ -23,7 +23,7 @@ def pixels(*shape, dtype="uint16", seed=0):
 def imported(absent=(), **options):
     """Import into the working folder, check the store, and open it with plain zarr."""
     import_images("out.zarr", Request(absent=absent, overwrite=True, **options))
-    inspect_store("out.zarr")
+    assert "  checksums  all match" in inspect_store("out.zarr").long()
     return zarr.open_group("out.zarr", mode="r")
 
 

@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import imagecodecs
@@ -73,7 +74,9 @@ def write_tomosynthesis(path, order=SHUFFLE, own=lambda number: {}, **options):
 
 def test_slices_are_ordered_by_position_and_rescaled():
     write_series("ct", RescaleSlope=1, RescaleIntercept=-1024)
+    shutil.copy(SHIPPED / "test-SR.dcm", "ct/IM9")
     store = imported("ct")
+    Path("ct/IM9").unlink()
     assert_same(store["absent"], [VOLUME.astype(int) - 1024])
     assert (store.attrs["pixel_mm"], store.attrs["slice_mm"]) == (0.4, 1.5)
     peer = SimpleITK.ReadImage(SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames("ct"))
@@ -209,11 +212,12 @@ def test_patients_become_groups_and_no_identifier_enters_the_store():
     assert "Doe_888456/1/" in key[store["origins"].attrs["files"][2]]
 
 
-CAUSES = "colour image|no pixel data|file header|dose grid|truncated|more pixel|not describe"
+CAUSES = "colour image|no pixel data|file header|no image but|truncated|more pixel|not describe"
 TWINS = {"JPEG-lossy.dcm": "JPGExtended.dcm"}
 """The same image, with a header that SimpleITK can read."""
 
 
+@pytest.mark.system
 def test_the_files_that_ship_with_pydicom_read_as_in_simpleitk_or_are_refused():
     read = 0
     for path in sorted(SHIPPED.glob("*.dcm")):

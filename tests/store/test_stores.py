@@ -157,8 +157,7 @@ def test_an_edit_changes_the_fingerprint_and_fails_the_recorded_checksums():
     assert stamp() == survey.fingerprint
     zarr.open_array("s.zarr/absent", mode="r+")[2] = 1
     assert stamp() != survey.fingerprint
-    with pytest.raises(StoreError, match="case 2 fails its checksum"):
-        inspect_store("s.zarr")
+    assert "DIFFER, first at 'absent' case 2" in "".join(inspect_store("s.zarr").long())
     with pytest.raises(StoreError, match="changed during the run"):
         read_cases(read_layout("s.zarr").arrays["absent"], range(6), checksums(CASES))
 

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from sweep.cli.signals import interrupt_on_signals
+
 app = typer.Typer()
 
 LISTS = ("--absent", "--present", "--images")
@@ -91,6 +93,7 @@ def import_(
     from sweep.store.importing import Request, import_images
 
     del options["store"]
+    interrupt_on_signals()
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         imported = import_images(store, Request(**options), progress)

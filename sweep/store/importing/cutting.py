@@ -240,7 +240,7 @@ def _region(read: ReadPart, index: int, corner: Corner, size: Shape) -> Array:
 def _whole(images: Images, read: ReadPart, present: bool, advance: Advance) -> Iterator[Case]:
     def slabs(index: int) -> Iterator[Array]:
         slices = images.shape[0]
-        step = max(1, READ_BYTES * slices // images.image_bytes)
+        step = max(1, BLOCK_BYTES * slices // images.image_bytes)
         for first in range(0, slices, step):
             yield (slab := read(slice(index, index + 1), slice(first, first + step), ALL, ALL)[0])
             advance(len(slab) / slices)

@@ -38,6 +38,8 @@ def find_files(patterns: Paths, request: Request, note: Note) -> list[Found]:
     """Return the files of each path, folder or pattern in turn."""
     found: list[Found] = []
     for pattern in _unshuffled([os.fspath(pattern) for pattern in patterns]):
+        if "://" in pattern:
+            raise InputError(f"{pattern}: import reads local files; copy them here first")
         path = Path(os.path.expanduser(pattern))
         try:
             found += _find(path, request, note)

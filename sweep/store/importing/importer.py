@@ -30,6 +30,7 @@ from sweep.store.importing.starter import starter_study
 from sweep.store.inspection import Inspection
 from sweep.store.layout import read_layout
 from sweep.store.survey import Survey
+from sweep.store.upload import uploaded
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +50,14 @@ def import_images(
     store: str | os.PathLike[str], request: Request, progress: Progress | None = None
 ) -> Imported:
     """Write the store, or the folder of labelled stores, and a study file beside it."""
-    if "://" in str(store):
-        raise InputError(f"{store}: import writes to a folder; import, then copy the store there")
-    target, progress = Path(store).expanduser(), progress or Progress(disable=True)
+    url = str(store).rstrip("/") if "://" in str(store) else None
+    # For a store at a URL, the study goes in the working folder.
+    target = Path(url.rpartition("/")[2] if url else store).expanduser()
+    progress = progress or Progress(disable=True)
     if target.name in ("", ".."):
         raise InputError(f"'{store}' cannot be the store; give it a name, such as images.zarr")
     notes: dict[str, None] = {}
-    plans = _plan(target, request, notes, progress)
+    plans = _plan(None if url else target, request, notes, progress)
     hidden: dict[Path, str] = {}
 
     def public_name(source: Source) -> str:
@@ -67,7 +69,9 @@ def import_images(
 
     found = [cut.input.images for plan in plans for cut in plan.cuts]
     task = progress.add_task("importing", total=sum(i.count * i.image_bytes for i in found))
-    with staged(target) as new:
+    with uploaded(url, overwrite=request.overwrite) if url else staged(target) as new:
+        if not url:  # Another import may have ended since the first check.
+            check_target(target, [], overwrite=request.overwrite)
         signal = _signal(request, plans, new.parent) if request.signal else None
         filled = [
             fill(
@@ -84,16 +88,17 @@ def import_images(
         ]
         if request.paired:
             _refuse_unpaired(plans, filled)
-    stores = [_describe(target / p.name, f) for p, f in zip(plans, filled, strict=True)]
+    locations = [f"{url or target}/{plan.name}".rstrip("/") for plan in plans]
+    stores = [_describe(location, one) for location, one in zip(locations, filled, strict=True)]
     labels = [plan.labels for plan in plans]
-    names = [f"{target.name}/{plan.name}".rstrip("/") for plan in plans]
+    names = [f"{url or target.name}/{plan.name}".rstrip("/") for plan in plans]
     study = starter_study(stores, names, labels, paired=request.paired, note=notes.setdefault)
     key = _save_beside(target, ".sources.csv", _key_table(hidden), 0o600) if hidden else None
     return Imported(stores, labels, list(notes), _save_beside(target, ".toml", study, 0o666), key)
 
 
 def _plan(
-    target: Path, request: Request, notes: dict[str, None], progress: Progress
+    target: Path | None, request: Request, notes: dict[str, None], progress: Progress
 ) -> list[SetPlan]:
     roles = [role for role in ("absent", "present", "images") if getattr(request, role)]
     files = {role: find_files(getattr(request, role), request, notes.setdefault) for role in roles}
@@ -102,7 +107,8 @@ def _plan(
             raise InputError(f"{getattr(request, role)[0]}: it is no image; check --{role}")
     paths = [file.path for found in files.values() for file in found]
     others = [Path(path) for path in (request.signal, request.groups, request.sites) if path]
-    check_target(target, paths + others, overwrite=request.overwrite)
+    if target:
+        check_target(target, paths + others, overwrite=request.overwrite)
     task = progress.add_task("reading headers", total=len(paths))
     inputs = [
         one
@@ -149,8 +155,8 @@ def _refuse_unpaired(plans: list[SetPlan], filled: list[Filled]) -> None:
             )
 
 
-def _describe(store: Path, filled: Filled) -> Inspection:
-    layout = read_layout(str(store))
+def _describe(location: str, filled: Filled) -> Inspection:
+    layout = read_layout(location)
     return Inspection(layout, Survey.from_json(layout.mark["survey"]), filled.ranges)
 
 

@@ -48,6 +48,9 @@ def plan_sets(
             )
     of_paths = _distinct([one.labels for one in inputs if len(one.labels) == len(widest)])
     of_sites = _distinct([site.labels for own in sites.values() for site in own]) or [{}]
+    unlabelled = (one for one, own in sites.items() if any(s.present is None for s in own))
+    if any(one.role == "images" for one in unlabelled):
+        note("the sites have no column 'label', so each was taken for a lesion")
     if both := widest.keys() & of_sites[0].keys():
         raise InputError(f"'{both.pop()}' is both a named part and in --sets-by; rename the part")
     if (count := len(of_paths) * len(of_sites)) > MAX_SETS:

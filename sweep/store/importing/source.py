@@ -78,6 +78,10 @@ class FileError(InputError):
     """A refusal that already names its file."""
 
 
+class NoImageError(FileError):
+    """A sound file of another kind, such as the report in a folder of DICOM images."""
+
+
 @contextmanager
 def blame(path: Path | str) -> Iterator[None]:
     """Put a file's name on whatever goes wrong while reading it."""

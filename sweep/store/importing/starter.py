@@ -5,13 +5,16 @@ import math
 
 import numpy as np
 
+from observers.geometry import plane_offsets
 from sweep.store.importing.finding import Note
 from sweep.store.importing.sets import Label
 from sweep.store.inspection import Inspection
 from sweep.store.layout import Layout
+from sweep.store.reading import read_cases
 
 FOLDS = CHANNELS = SLICES = 5
 FEWEST_CASES = 4
+SAMPLE_CASES, SAMPLE_PIXELS = 200, 2**23
 
 
 def starter_study(
@@ -41,9 +44,11 @@ def starter_study(
             pairs = ", ".join(f"{_key(key)} = {_toml(value)}" for key, value in own.items())
             lines += ["", "[[images.sets]]", f"store = {_toml(name)}", f"labels = {{ {pairs} }}"]
     if needs_signal:
+        fwhm = min(6, side / 4)
+        amplitude = _just_visible(layouts[0], fwhm) or sd
         lines += ["", "[signal]  # A stand-in, added to every second case: describe your lesion."]
-        lines += ['shape = "gaussian"', f"fwhm_mm = {min(6, side / 4) * pixel_mm:.3g}"]
-        lines += ["fwhm_slices = 3"] * (slices > 1) + [f"amplitude = {_rounded(sd / 2)}"]
+        lines += ['shape = "gaussian"', f"fwhm_mm = {fwhm * pixel_mm:.3g}"]
+        lines += ["fwhm_slices = 3"] * (slices > 1) + [f"amplitude = {_rounded(amplitude)}"]
 
     # Half of the cases train at the least, and a covariance needs more cases than channels.
     room = max(1, cases // 2 - 1)
@@ -62,6 +67,21 @@ def starter_study(
         note(f"a study needs {FEWEST_CASES} cases a class or more; check --axes, or cut regions")
     lines += ["", "# [grid]", f"# acquisition.noise_level = [0, {_rounded(sd)}]"]
     return "\n".join(lines) + "\n"
+
+
+def _just_visible(layout: Layout, fwhm: float) -> float:
+    """Return the amplitude that gives a centre-surround filter a d' of 1 on some of the cases."""
+    cases, (slices, rows, cols) = layout.arrays["absent"], layout.shape
+    count = min(cases.count, SAMPLE_CASES, max(1, SAMPLE_PIXELS // (slices * rows * cols)))
+    if count < 2:
+        return 0.0
+    planes = read_cases(cases, range(count))[:, slices // 2].astype(np.float64)
+    planes -= planes[0].copy()
+    signal = 0.5 ** (2 * np.hypot(*plane_offsets(rows, cols)) / fwhm) ** 2
+    surround = signal**0.25
+    weights = signal / signal.sum() - surround / surround.sum()
+    response = float((weights * signal).sum())
+    return float(np.tensordot(planes, weights).std()) / response if response > 0 else 0.0
 
 
 def _groups_by_class(layout: Layout) -> list[list[int]]:

@@ -2,14 +2,14 @@
 
 import importlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from sweep.errors import InputError
 from sweep.extras import require
 from sweep.store.importing.request import Request
-from sweep.store.importing.source import Source, blame
+from sweep.store.importing.source import NoImageError, Source, blame
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,7 @@ def read_sources(
     members = {member for source in metaimages.values() for member in source.members}
     sources: list[Source] = []
     parts: list[Any] = []
+    refusals = []
     for path in paths:
         tick()
         if path in members:
@@ -97,8 +98,17 @@ def read_sources(
         found = required_format(path, request)
         if request.variable and not found.variables:
             raise InputError(f"{path}: it holds one unnamed array; leave out --variable")
-        header = metaimages.get(path) or found.read(path, request)
-        (parts if found is DICOM else sources).append(header)
+        try:
+            header = metaimages.get(path) or found.read(path, request)
+        except NoImageError as error:
+            refusals.append(error)
+        else:
+            (parts if found is DICOM else sources).append(header)
+    if refusals:
+        if not parts:
+            raise refusals[0]
+        note = "left out DICOM files that are no images, such as reports"
+        parts[0] = replace(parts[0], notes=(*parts[0].notes, note))
     if parts:
         from sweep.store.importing.formats.dicom_series import assemble
 

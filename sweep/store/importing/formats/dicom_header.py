@@ -1,5 +1,6 @@
 """One DICOM file: its frames, where each lies, and how its stored values become pixel values."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,11 +19,12 @@ from observers.settings import Array
 from sweep.errors import InputError
 from sweep.store.importing.formats.dicom_codecs import CODECS, plugin_for
 from sweep.store.importing.request import Request
-from sweep.store.importing.source import colour_error, refuse_oversize
+from sweep.store.importing.source import NoImageError, colour_error, refuse_oversize
 
 MAX_FRAMES = 100_000
 PIXEL_TAGS = (0x7FE00010, 0x7FE00008, 0x7FE00009)
 PROJECTIONS = ("MG", "DX", "CR", "RG", "IO", "PX", "XA", "RF")
+NO_IMAGE = re.compile(r"\b(SR|Presentation State|Document|Waveform|Plan|Structure Set|PDF|Raw)\b")
 LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless)
 
 Numbers = tuple[float, ...]
@@ -94,7 +96,7 @@ def read(path: Path, request: Request) -> Part:
             raise InputError(
                 "it lacks DICOM's file header, so its encoding is unknown; export it again"
             ) from None
-        tag = _pixel_tag(data)
+        tag = _pixel_tag(path, data)
         syntax = _syntax(data)
         count = int(data.get("NumberOfFrames") or 1)
         if count > MAX_FRAMES:
@@ -107,7 +109,7 @@ def read(path: Path, request: Request) -> Part:
         return _part(path, data, syntax, stored, _frames(data, count))
 
 
-def _pixel_tag(data: Any) -> int:
+def _pixel_tag(path: Path, data: Any) -> int:
     """Return the tag of the pixels of a grey image, and refuse anything else."""
     kind = data.get("SOPClassUID") or data.file_meta.get("MediaStorageSOPClassUID")
     hologic = any(tag.group == 0x7E01 for tag in data.keys())  # noqa: SIM118
@@ -117,11 +119,10 @@ def _pixel_tag(data: Any) -> int:
             "it as a Breast Tomosynthesis Image"
         )
     tag = next((tag for tag in PIXEL_TAGS if tag in data), None)
+    if kind == uid.RTDoseStorage or (tag is None and kind and NO_IMAGE.search(kind.name)):
+        raise NoImageError(f"{path}: it is no image but {kind.name}; leave it out")
     if tag is None:
-        what = f" ({kind.name})" if kind else ""
-        raise InputError(f"it has no pixel data: it is truncated, or no image{what}; leave it out")
-    if kind == uid.RTDoseStorage:
-        raise InputError("it is a radiotherapy dose grid, not an image; leave it out")
+        raise InputError("it has no pixel data, so it is truncated or no image; copy it again")
     shown = data.get("PhotometricInterpretation")
     if not (shown and data.get("Rows") and data.get("Columns") and data.get("BitsAllocated")):
         raise InputError("its header does not describe its pixels; export it again")

@@ -8,8 +8,8 @@ import numpy as np
 import zarr
 
 from observers.settings import Array
-from sweep.store.blosc import guarded
 from sweep.store.chunks import holes, list_files, missing_file
+from sweep.store.guards import guarded
 from sweep.store.importing.request import Request
 from sweep.store.importing.source import (
     MAX_WHOLE_BYTES,

@@ -1,9 +1,15 @@
-"""A guard for Blosc, Zarr 2's usual codec, which decodes a truncated chunk without complaint."""
+"""Guards on Zarr's codecs. Every array that we did not just write is read through them.
+
+Pickle runs whatever a chunk holds. Blosc, Zarr 2's usual codec, decodes a truncated chunk
+without complaint.
+"""
 
 from typing import Any
 
 import zarr
 from zarr.storage import StorePath, WrapperStore
+
+from sweep.errors import StoreError
 
 HEADER_BYTES = 16
 
@@ -21,7 +27,13 @@ class _WholeChunks(WrapperStore):
 
 
 def guarded(array: zarr.Array) -> zarr.Array:
-    """Return the array, such that reading a truncated chunk of it raises an error."""
+    """Refuse a pickled array; return any other, such that a truncated chunk raises an error."""
+    # Zarr itself refuses pickle only when it is the first of an array's object codecs.
+    codecs = (*array.filters, *array.compressors)
+    if any(getattr(codec, "codec_id", "") == "pickle" for codec in codecs):
+        raise StoreError(
+            f"'{array.basename}' has pickled chunks, which are never loaded; save it plainly"
+        )
     last = type(array.compressors[-1]).__name__ if array.compressors else ""
     if array.shards or not last.startswith("Blosc"):
         return array
