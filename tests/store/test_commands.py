@@ -16,6 +16,7 @@ import pytest
 import zarr
 from PIL import Image
 
+from sweep import run as run_here
 from tests.command import SWEEP, query, sweep
 from tests.store.files import assert_same, imported, pixels, save
 
@@ -104,13 +105,13 @@ def test_victre_phantom_to_a_table(shared):
     assert not (store["absent"][...] == 200).any()
 
 
-@pytest.mark.parametrize("shape", [(8, 5, 6), (21, 2, 9, 8)])
-def test_the_first_study_runs_on_few_small_cases_with_no_spacing(shape):
+@pytest.mark.parametrize("shape", [(8, 5, 6), (21, 2, 9, 8), (40, 4, 9, 8)])
+def test_the_first_study_runs_on_few_small_cases_with_no_spacing(shape, client):
     save("a.npy", pixels(*shape))
     axes = "case,slice,row,col" if len(shape) == 4 else "case,row,col"
     said = sweep("import", 'my "set"/s.zarr', "--absent", "a.npy", "--axes", axes).stdout
     assert "pixel unknown" in said
-    assert [row["status"] for row in run('my "set"/s.toml')] == ["ok"]
+    assert list(run_here('my "set"/s.toml', out="results", client=client)["status"]) == ["ok"]
 
 
 def test_inspect_draws_a_lesion_where_it_is():
@@ -130,7 +131,7 @@ def test_inspect_draws_a_lesion_where_it_is():
     assert col < cols / 12
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_import_shows_progress_and_leaves_no_store(stop):
     shape = (4000, 1024, 1024)
     np.lib.format.open_memmap("zeros.npy", "w+", "u1", shape)  # A sparse file.
@@ -145,7 +146,7 @@ def test_an_interrupted_import_shows_progress_and_leaves_no_store(stop):
         process.send_signal(stop)
         assert process.wait(60) != 0
     os.close(screen)
-    assert not list(Path().glob("out*"))
+    assert not list(Path().glob("out*" if stop == signal.SIGKILL else "*out*"))
     for metadata in Path().glob(".*/new/zarr.json"):
         assert not json.loads(metadata.read_text())["attributes"]["observer_sweep"]["complete"]
     save("a.npy", pixels(6, 7))

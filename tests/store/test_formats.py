@@ -22,6 +22,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from sweep.errors import StoreError
+from sweep.store.layout import read_layout
 from tests.store.files import assert_same, imported, pixels, refused, truncate
 
 AXES = ("case", "slice", "row", "col")
@@ -139,6 +141,15 @@ def test_no_pickle_is_loaded():
         refused("pickle", name)
     refused("pickled", "b.npz", axes="case,row,col", groups="ids")
     refused("not what its name says", "b.npy")
+
+    group = zarr.open_group("s.zarr", zarr_format=2)
+    group.create_array("absent", data=VOLUME)
+    text = {"dtype": str, "filters": [numcodecs.VLenUTF8()], "compressors": numcodecs.Pickle()}
+    group.create_array("absent_group", shape=(5,), **text)
+    Path("s.zarr/absent_group/0").write_bytes(pickle.dumps(Trap()))
+    refused("pickled", "s.zarr", axes="case,row,col", groups="absent_group")
+    with pytest.raises(StoreError, match="pickled"):
+        read_layout("s.zarr")
     assert not Path("unpickled").exists()
 
 
