@@ -1,5 +1,6 @@
 """Hotelling observers on channels: single-slice, multi-slice, volumetric and filtered."""
 
+import functools
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -7,7 +8,13 @@ import scipy
 from pydantic import Field
 
 from observers.geometry import central_run
-from observers.models.channels import AnyChannels, LaguerreGauss, OwnChannels, laguerre_gauss
+from observers.models.channels import (
+    AnyChannels,
+    Channels,
+    LaguerreGauss,
+    OwnChannels,
+    laguerre_gauss,
+)
 from observers.models.observer import Need, Observer, Scene, SliceRun, hotelling
 from observers.models.templates import Templates, orthonormal
 from observers.settings import Array, SettingError, Shape
@@ -169,6 +176,11 @@ class VolumetricCHO(Channelized, SliceRun):
         return orthonormal(volumes.reshape(-1, *volumes.shape[2:]), run)
 
 
+@functools.lru_cache(maxsize=4)
+def _channel_power(channels: Channels, rows: int, cols: int) -> Array:
+    return np.abs(scipy.fft.rfft2(channels.planes(rows, cols))) ** 2
+
+
 class FCO(Channelized, SliceRun):
     """Diaz's filtered channel observer: a CHO whose channels are the signal, filtered by each
     channel's power spectrum (his Eq. 19). On a stack each slice of the signal is filtered."""
@@ -198,7 +210,7 @@ class FCO(Channelized, SliceRun):
         """Return |c|^2 s for each channel c."""
         run, plane = self.run(scene.shape), scene.shape[1:]
         signal = scene.known_signal()[run]
-        power = np.abs(scipy.fft.rfft2(self.channels.planes(*plane))) ** 2
+        power = _channel_power(self.channels, *plane)
         filtered = scipy.fft.irfft2(power[:, None] * scipy.fft.rfft2(signal), plane)
         # The sum of squares of c * s, by Parseval's relation.
         return orthonormal(filtered, run, np.einsum("csrx,srx->c", filtered, signal))

@@ -63,11 +63,13 @@ def orthonormal(channels: Array, slices: range, noise_variance: Array | None = N
         raise SettingError("channels", "are zero everywhere on images of this size; change them")
     kept = norms > _ROUNDS_TO_ZERO * norms.max()
     unit = flat[kept] / norms[kept, None]
+    # The Gram matrix is far quicker than an SVD. Near singular, it needs a second pass.
     variances, directions = np.linalg.eigh(unit @ unit.T)
-    if (
-        variances[0] > 1e-4
-    ):  # The Gram matrix is quicker, and accurate when it is not near singular.
+    if variances[0] > 1e-11:
         basis = (directions / np.sqrt(variances)).T @ unit
+        if variances[0] < 1e-4:
+            variances, directions = np.linalg.eigh(basis @ basis.T)
+            basis = (directions / np.sqrt(variances)).T @ basis
     else:
         vectors, sizes, _ = np.linalg.svd(unit.T, full_matrices=False)
         basis = np.ascontiguousarray(vectors[:, sizes > _DEPENDENT * sizes[0]].T)

@@ -26,7 +26,12 @@ class Trials(NamedTuple):
 def _distinct(random: np.random.Generator, cases: int, trials: int, each: int) -> Array:
     if each < 1 or trials < 1 or each > cases:
         raise ValueError(f"cannot draw {trials} trials of {each} different cases from {cases}")
-    return np.array([random.choice(cases, each, replace=False) for _ in range(trials)])
+    # Floyd's sampling without replacement, for all trials at once.
+    chosen = np.empty((trials, each), np.intp)
+    for column, top in enumerate(range(cases - each, cases)):
+        drawn = random.integers(top + 1, size=trials)
+        chosen[:, column] = np.where((drawn == chosen[:, :column].T).any(axis=0), top, drawn)
+    return random.permuted(chosen, axis=1)
 
 
 def _decide(cases: Array, scores: Array, random: np.random.Generator) -> Trials:
