@@ -48,8 +48,7 @@ class Cases:
     """Scored cases: everything about a set of scores except their values.
 
     Scores are compared only within a fold. Groups are independent of each other; without
-    `group`, every case is. With `student`, intervals take Student's t on one less than the
-    number of groups.
+    `group`, every case is.
     """
 
     def __init__(
@@ -57,16 +56,12 @@ class Cases:
         present: ArrayLike,
         fold: ArrayLike | None = None,
         group: ArrayLike | None = None,
-        *,
-        student: bool = False,
     ) -> None:
         self.present = np.asarray(present, bool)
         size = len(self.present)
         self.fold = numbered(np.zeros(size) if fold is None else fold)
         self.group = numbered(np.arange(size) if group is None else group)
         self.folds, self.groups = (int(n.max(initial=0)) + 1 for n in (self.fold, self.group))
-        self.student = student
-        self.freedom = self.groups - 1 if student else np.inf
 
         self.cell = 2 * self.fold.astype(np.intp) + self.present
         self.counts = np.bincount(self.cell, minlength=2 * self.folds).reshape(-1, 2)
@@ -83,6 +78,8 @@ class Cases:
         self.class_groups = np.count_nonzero(members, axis=0)
         if self.class_groups.min() < 2:
             raise ValueError("an interval needs at least 2 groups in each class")
+        self.freedom = self.groups - 1 if members.max() > 1 else np.inf
+        """For Student's t, which intervals take once a group holds several cases of a class."""
         self._mates = members.ravel()[self._group_cell ^ 1]
 
     def present_mean(self, values: Array) -> float:

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from observers.performance.cases import Cases
 from observers.performance.intervals import TWO_SIDED, Tails, critical_values, reach
 from observers.performance.merit import Ratings
 from observers.settings import Array
 
 MAX_CASES = 10**12
+Pairing = bool | tuple[Array, Array]
 
 
 class Comparison(NamedTuple):
@@ -43,15 +45,18 @@ def _check_paired(ratings: Sequence[Ratings]) -> None:
 
 
 def compare(
-    first: Ratings, second: Ratings, *, paired: bool, tails: Tails = TWO_SIDED
+    first: Ratings, second: Ratings, *, paired: Pairing, tails: Tails = TWO_SIDED
 ) -> Comparison:
-    """Compare two AUCs. Say `paired` if both rate the same cases, in the same order."""
-    (auc_a, part_a), (auc_b, part_b) = first.auc_influence, second.auc_influence
+    """Compare two AUCs.
+
+    `paired` is True if both rate the same cases in the same order, and False if they share no
+    case. Otherwise it is two integer arrays, which give one case the same number in both.
+    """
+    auc_a, auc_b = first.auc_influence[0], second.auc_influence[0]
     if paired:
-        _check_paired([first, second])
+        cases, influence = _joined(first, second, paired)
         share = max(first.training_share, second.training_share)
-        variance = first.cases.variance(part_a - part_b) * (1 + share)
-        freedom = first.cases.freedom
+        variance, freedom = cases.variance(influence) * (1 + share), cases.freedom
     else:
         variances = [_unpaired_variance(r) for r in (first, second)]
         variance = sum(variances)
@@ -68,7 +73,23 @@ def compare(
     p_value = 2 * float(scipy.special.stdtr(freedom, -nearest / error)) if error else 1.0
     down, up = (reach(critical, error) for critical in critical_values(tails, freedom))
     low, high = max(least - down, -1.0), min(most + up, 1.0)
-    return Comparison(difference, low, high, error, p_value, paired)
+    return Comparison(difference, low, high, error, p_value, bool(paired))
+
+
+def _joined(first: Ratings, second: Ratings, paired: Pairing) -> tuple[Cases, Array]:
+    """Return the cases of either, and what each adds to the error of the difference."""
+    parts = first.auc_influence[1], -second.auc_influence[1]
+    if not isinstance(paired, tuple):
+        _check_paired([first, second])
+        return first.cases, parts[0] + parts[1]
+    _, one, case = np.unique(np.concatenate(paired), return_index=True, return_inverse=True)
+    # Cases that share a group on either side share one here.
+    group = np.append(first.cases.group, second.cases.group + np.intp(first.cases.groups))
+    nodes = len(one) + first.cases.groups + second.cases.groups
+    links = scipy.sparse.coo_array((np.ones(len(case)), (case, len(one) + group)), (nodes, nodes))
+    joined = scipy.sparse.csgraph.connected_components(links, directed=False)[1][: len(one)]
+    present = np.append(first.cases.present, second.cases.present)[one]
+    return Cases(present, group=joined), np.bincount(case, np.concatenate(parts))
 
 
 def _unpaired_variance(ratings: Ratings) -> float:
@@ -79,7 +100,7 @@ def _unpaired_variance(ratings: Ratings) -> float:
 
 
 def cases_needed(
-    half_width: float, ratings: Ratings, other: Ratings | None = None, *, paired: bool = False
+    half_width: float, ratings: Ratings, other: Ratings | None = None, *, paired: Pairing = False
 ) -> tuple[int, int]:
     """Return the absent and present cases to score for a 95% interval of ± `half_width`.
 
@@ -94,14 +115,14 @@ def cases_needed(
     if other is None:
         variance = ratings.auc_variance
     elif paired:
-        variance = compare(ratings, other, paired=True).standard_error ** 2
+        variance = compare(ratings, other, paired=paired).standard_error ** 2
     else:  # Both sets are to have the size returned.
         relative = len(other.scores) / len(ratings.scores)
         variance = _unpaired_variance(ratings) + _unpaired_variance(other) * relative
     cases = ratings.cases
 
     def excess(factor: float) -> float:
-        freedom = cases.groups * factor - 1 if cases.student else math.inf
+        freedom = cases.groups * factor - 1 if math.isfinite(cases.freedom) else math.inf
         return scipy.special.stdtrit(freedom, 0.975) * math.sqrt(variance / factor) - half_width
 
     counts = cases.counts.sum(axis=0)

@@ -64,7 +64,7 @@ class Ratings:
         variance = self.cases.variance(influence) * (1 + self.training_share)
         trials = int(self.cases.class_groups.min())
         low, high = logit_limits(value, variance, trials, tails, self.cases.freedom)
-        return Estimate(value, max(low - max(gain, 0), 0.0), min(high - min(gain, 0), 1.0))
+        return Estimate(value, max(low - max(gain, 0), 0.0), high)
 
     def auc(self, *, tails: Tails = TWO_SIDED) -> Estimate:
         """Return the Mann-Whitney AUC, ties counting a half, as a mean over the folds."""

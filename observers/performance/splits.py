@@ -60,7 +60,7 @@ class Split:
         """Return the scored cases, for the statistics."""
         scored = self.scored
         fold = None if self.pooled else self.fold[scored]
-        return Cases(scored >= self.n_absent, fold, self.group[scored], student=self.labelled)
+        return Cases(scored >= self.n_absent, fold, self.group[scored])
 
     @cached_property
     def test_counts(self) -> Array:

@@ -1,0 +1,66 @@
+"""`sweep compare`, `sweep roc` and `sweep cases-needed`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sweep.cli.output import Format, FormatOption, print_rows
+
+app = typer.Typer()
+
+Results = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]
+Point = Annotated[
+    str,
+    typer.Argument(
+        metavar="POINT_ID", help="A point_id, the start of one, or an observer with one row."
+    ),
+]
+
+
+@app.command()
+def compare(
+    folder: Results,
+    first: Point,
+    second: Annotated[str, typer.Argument(metavar="OTHER_ID", help="The row to subtract.")],
+    form: FormatOption = Format.table,
+) -> None:
+    """Give the first row's AUC minus the second's, with its 95% interval and p-value."""
+    import sweep.compare
+
+    result = sweep.compare.compare(folder, first, second)
+    print_rows(list(result), [list(result.values())], form)
+    if form is Format.table:
+        paired = "Paired: the rows share their cases."
+        unpaired = "Unpaired: the rows have different cases (cases_id)."
+        print(paired if result["paired"] else unpaired, file=sys.stderr)
+
+
+@app.command()
+def roc(folder: Results, point: Point, form: FormatOption = Format.table) -> None:
+    """Print the corners of a row's ROC curve, averaged over its folds."""
+    import sweep.compare
+
+    x, y = sweep.compare.roc(folder, point)
+    columns = ["false_positive_fraction", "true_positive_fraction"]
+    print_rows(columns, zip(x.tolist(), y.tolist(), strict=True), form)
+
+
+@app.command()
+def cases_needed(
+    folder: Results,
+    point: Point,
+    half_width: Annotated[
+        float, typer.Option(help="The wanted half-width of the 95% interval, such as 0.01.")
+    ],
+    other: Annotated[
+        str | None, typer.Argument(metavar="[OTHER_ID]", help="Plan for the difference from this.")
+    ] = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Estimate how many cases a wanted precision needs, with a row as the pilot study."""
+    import sweep.compare
+
+    result = sweep.compare.cases_needed(folder, point, other, half_width=half_width)
+    print_rows(list(result), [list(result.values())], form)
