@@ -106,7 +106,10 @@ class Spiculated(Irregular):
 
 
 class Calcifications(RandomLesion):
-    """Equal spheres scattered in a ball, each moved to the middle of its nearest slice."""
+    """Equal spheres scattered in a ball, each moved to the middle of its nearest slice.
+
+    The first is on the central slice, so that an observer of that slice has something to find.
+    """
 
     shape: str = "calcifications"
     diameter_mm: PositiveFloat = Field(description="The diameter of one calcification.")
@@ -118,11 +121,11 @@ class Calcifications(RandomLesion):
         depths = sampling.depths_mm("signal.diameter_mm")
         random = self.random("places", variant)
         covered = np.zeros(sampling.shape)
-        for _ in range(self.count):
+        for number in range(self.count):
             direction = random.normal(size=3)
             distance = self.cluster_mm / 2 * random.random() ** (1 / 3)
             z, y, x = direction / np.linalg.norm(direction) * distance
-            nearest = depths[np.abs(depths - z).argmin()]
+            nearest = depths[np.abs(depths - z).argmin()] if number else 0.0
             one = ball(sampling, depths - nearest, self.diameter_mm, (y, x))
             np.maximum(covered, one, out=covered)
         return covered

@@ -8,6 +8,19 @@ from observers.settings import Array
 _BLOCK_VALUES = 2**21
 
 
+def periodogram(stacks: Array) -> Array:
+    """Return |FFT|^2 of each (..., slice, row, col) case, faded to its edges by half a sine.
+
+    Without that window the jump between opposite edges buries the high frequencies of a steep
+    spectrum. The window's mean square is 1.
+    """
+    shape = stacks.shape[-3:]
+    z, y, x = np.ix_(*(np.sin(np.pi * (np.arange(n) + 0.5) / n) for n in shape))
+    window = z * y * x
+    spectra = scipy.fft.fftn(stacks * (window / np.sqrt(np.mean(window**2))), axes=(-3, -2, -1))
+    return spectra.real**2 + spectra.imag**2
+
+
 class PixelSums:
     """Sums over some (case, slice, row, col) cases of one class. Those of two sets add."""
 
@@ -24,7 +37,7 @@ class PixelSums:
             block = np.asarray(stacks[positions[start : start + step]], np.float64)
             sums.pixels += block.sum(axis=0)
             if power:
-                sums.power += (np.abs(scipy.fft.fftn(block, axes=(1, 2, 3))) ** 2).sum(axis=0)
+                sums.power += periodogram(block).sum(axis=0)
         return sums
 
     def __add__(self, other: "PixelSums") -> "PixelSums":
@@ -39,7 +52,7 @@ class PixelSums:
 
     def noise_power(self) -> Array:
         """Return the variance of each bin of a 3-D FFT, scaled so that its mean is a pixel's."""
-        of_mean = np.abs(scipy.fft.fftn(self.pixels)) ** 2 / self.count
+        of_mean = periodogram(self.pixels) / self.count
         variance = self.power - of_mean
-        variance[variance <= 1e-13 * of_mean] = 0  # Only rounding is left, as of a removed mean.
+        variance[variance <= 1e-13 * of_mean] = 0  # Only rounding is left.
         return variance / ((self.count - 1) * self.pixels.size)

@@ -50,6 +50,7 @@ def held_out(
     indices: tuple[ArrayLike, ArrayLike] | None = None,
     responses: Sequence[Array] | None = None,
     estimated: bool = False,
+    every_variant: bool = False,
 ) -> Outcome:
     """Train and test an observer on each fold, and return its figures and scores.
 
@@ -61,8 +62,10 @@ def held_out(
 
     With K signal variants, case i of either class is scored by variant i mod K. The covariance
     then comes from all the absent training cases, and the mean difference from that variant's
-    present ones. `responses`, each variant's (slice, channel) outputs for the known signal alone,
-    replaces that mean difference (Diaz's Eq. 7); it is right only for observers of pixel values.
+    present ones. Say `every_variant` if each variant's outputs come from a copy of all the
+    present cases with that signal in them: all can then train. `responses`, each variant's
+    (slice, channel) outputs for the known signal alone, replaces that mean difference (Diaz's Eq.
+    7); it is right only for observers of pixel values.
 
     `indices` are the absent and present cases' own numbers within their class, by default 0, 1,
     2...; they key the internal noise and the variant. Raises ValueError, with the cause, if
@@ -75,7 +78,7 @@ def held_out(
     variants = len(templates)
     estimated = estimated or any(len(sets) > 1 for sets in templates)
 
-    scorer = _Scorer(observer, split)
+    scorer = _Scorer(observer, split, every_variant)
     for variant, sets in enumerate(templates):
         if len(sets) not in (1, split.folds):
             raise ValueError(f"give 1 set of templates or {split.folds}, not {len(sets)}")
@@ -133,8 +136,8 @@ def _figures(ratings: Ratings, evaluation: Evaluation) -> dict[str, Any]:
 class _Scorer:
     """Gathers the held-out scores of each set of templates."""
 
-    def __init__(self, observer: Observer, split: Split) -> None:
-        self.observer, self.split = observer, split
+    def __init__(self, observer: Observer, split: Split, every_variant: bool) -> None:
+        self.observer, self.split, self.every_variant = observer, split, every_variant
         # For each class: scores, then the SD of their channel noise. The last place takes padding.
         self.values = [np.zeros((2, size + 1)) for size in (split.n_absent, split.n_present)]
         self.training: list[Array] = []
@@ -154,7 +157,8 @@ class _Scorer:
                 expected = (size, *templates.feature_shape)
                 raise ValueError(f"channel outputs must have shape {expected}, not {outputs.shape}")
         absent, present = (as_fitted(observer, templates, outputs) for outputs in features)
-        classes = Downdated(absent), Downdated(present, chosen[1] if chosen else None)
+        members = chosen[1] if chosen and not self.every_variant else None
+        classes = Downdated(absent), Downdated(present, members)
         if chosen and response is None and classes[1].fewest_left(split.blocks[1]) < 1:
             raise ValueError(
                 "a signal variant has no present case to train on; add cases or lower "

@@ -6,6 +6,7 @@ from scipy import special, stats
 
 import observers
 from observers.geometry import Sampling
+from observers.imaging.acquisition import Acquisition
 from observers.imaging.backgrounds import PowerLaw
 from observers.imaging.lesions import Irregular
 from observers.imaging.signals import Gaussian
@@ -64,6 +65,18 @@ def test_the_ideal_observer_prewhitens_and_bounds_the_others():
     assert_d_prime(known, bound)
     assert_d_prime(estimated, bound)
     assert max(other.figures["d_prime"] for other in others) < known.figures["d_prime"]
+
+
+def test_an_estimated_spectrum_survives_patches_that_are_not_periodic():
+    sampling, blur = Sampling((1, 32, 32), 0.2), Acquisition(blur_mm=0.4)
+    patches = blur.blur(PowerLaw(shape=(64, 64)).make(range(2000))[:, :32, :32], sampling)
+    patches += np.random.default_rng(1).normal(size=patches.shape)
+    signal = blur.blur(Gaussian(amplitude=300, fwhm_mm=1).render(sampling)[0], sampling)
+    rich = {"kind": "cho", "channels": {"kind": "laguerre_gauss", "count": 8, "width_px": 10}}
+    ideal, cho = observers.evaluate_many(
+        ["ideal", rich], patches[:1000], patches[1000:] + signal, signal=signal
+    )
+    assert ideal.figures["d_prime"] > 0.95 * cho.figures["d_prime"]
 
 
 def test_the_ideal_observer_ignores_a_mean_that_was_removed():

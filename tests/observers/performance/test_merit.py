@@ -104,7 +104,7 @@ def test_copies_of_a_case_in_its_group_add_no_precision():
     scores, present = np.random.default_rng(2).normal(size=40), np.arange(40) % 2
     copies = Cases(present.repeat(5), group=np.arange(40).repeat(5))
     once = Ratings(scores, Cases(present))
-    assert Ratings(scores.repeat(5), copies).auc() == pytest.approx(once.auc())
+    assert Ratings(scores.repeat(5), copies).auc_variance == pytest.approx(once.auc_variance)
 
 
 def test_a_vanishing_lesion_on_shared_backgrounds_is_not_called_visible():

@@ -90,6 +90,17 @@ def test_each_case_is_scored_by_its_own_signals_template(known):
     assert outcome.figures["d_prime"] == pytest.approx(2, abs=0.12)
 
 
+def test_rare_variants_train_on_every_present_case_when_each_has_its_own_copy():
+    absent, present = np.random.default_rng(4).normal(size=(2, 600, 3, 4))
+    signals = 2 * np.eye(12).reshape(12, 3, 4).repeat(20, axis=0)
+    sets = [[TEMPLATES]] * 240, [[absent]] * 240, [[present + signal] for signal in signals]
+    split = make_split(Evaluation(), 600, 600)
+    outcome = held_out(mscho(), *sets, split, Evaluation(), every_variant=True)
+    assert outcome.figures["d_prime"] == pytest.approx(2, abs=0.2)
+    with pytest.raises(ValueError, match="no present case to train on"):
+        held_out(mscho(), *sets, split, Evaluation())
+
+
 def test_exact_columns_are_filled_only_where_the_theory_holds():
     absent, present = outputs()
     evaluation = Evaluation(exact_interval=True)
