@@ -90,9 +90,7 @@ def main() -> None:
             rows = sweep.run(study, Path(name) / "out")
         axes = [key.replace(".", "_") for key in study["grid"]]
         half = ((rows.auc_high - rows.auc_low) / 2).max()
-        print(
-            f"\n{make.__name__}: {rows.n_absent[0]} + {rows.n_present[0]} cases, intervals up to ±{half:.3f}"
-        )
+        print(f"\n{make.__name__}: {rows.n_absent[0] + rows.n_present[0]} cases, AUC ± {half:.3f}")
         print(rows.pivot(index=axes[:2], columns=axes[2:], values="auc").round(3).to_string())
 
 

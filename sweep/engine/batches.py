@@ -21,7 +21,7 @@ FIRST_SHARE, LATER_SHARE = 1 / 10, 1 / 3
 SHORTEST_S, LONGEST_S = 1.0, 60.0
 """Of a batch, on the whole cluster. The second is the most that a killed run loses in each."""
 TASK_S = (0.2, 5.0)
-_WORTH_A_CUT = 4
+_FIRST_WORTH, _LATER_WORTH = 1.5, 4.0
 """A batch ends only when it holds this many times the work that the next must repeat."""
 
 
@@ -118,7 +118,7 @@ class Tree:
 
     def batches(self, threads: int, thread_bytes: int | None) -> Iterator[Batch]:
         """Yield the batches in order, each made only when it is asked for."""
-        share = FIRST_SHARE
+        share, worth = FIRST_SHARE, _FIRST_WORTH
         for root, leaves in self._leaves.items():
             room = costs.batch_bytes(root, thread_bytes)
             taken: list[_Leaf] = []
@@ -128,19 +128,20 @@ class Tree:
                 repeated = leaf.cost.added(0) - leaf.cost.added(leaf.depth)
                 # Ending within a display repeats its spectrum, so that waits for longer.
                 budget *= 0.75 if leaf.depth <= 2 else 1.5
-                full = seconds >= max(budget, _WORTH_A_CUT * repeated)
+                full = seconds >= max(budget, worth * repeated)
                 if taken and (
                     full or held + leaf.cost.bytes > room or len(taken) >= costs.MOST_READINGS
                 ):
                     yield _batch(root, taken, threads)
-                    taken, seconds, held, share = [], 0.0, 0, LATER_SHARE
+                    taken, seconds, held = [], 0.0, 0
+                    share, worth = LATER_SHARE, _LATER_WORTH
                 seconds += leaf.cost.added(leaf.depth if taken else 0) + leaf.cost.fit * len(
                     leaf.rows
                 )
                 held += leaf.cost.bytes
                 taken.append(leaf)
             yield _batch(root, taken, threads)
-            share = LATER_SHARE
+            share, worth = LATER_SHARE, _LATER_WORTH
 
 
 def _leaves(root: Root, nested: dict) -> Iterator[_Leaf]:
