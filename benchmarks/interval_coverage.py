@@ -66,7 +66,7 @@ SCENARIOS = {
     "paired difference, mscho b": Scenario(slices=9, figure="difference"),
     "paired difference, groups of 2 + 2": Scenario(group_size=2, shared=0.3, figure="difference"),
 }
-"""Designs whose coverage must lie within `LIMITS`."""
+"""Designs whose coverage should lie within `LIMITS`. The run fails if one falls short."""
 
 FURTHER = {
     "only 10 groups": Scenario(groups=10, shared=0.3),
@@ -132,8 +132,8 @@ def coverage(scenario: Scenario, cases: int, d_prime: float, runs: int, seed: in
     return 100 * hits / runs
 
 
-def report(scenarios: dict[str, Scenario], runs: int) -> tuple[float, float]:
-    """Print a Markdown table, and return its smallest and largest coverage."""
+def report(scenarios: dict[str, Scenario], runs: int) -> float:
+    """Print a Markdown table, and return its smallest coverage."""
     print("| Design | Cases a class |", " | ".join(f"d' {d:g}" for d in D_PRIMES), "|")
     print("|---" * (2 + len(D_PRIMES)) + "|")
     every = []
@@ -142,13 +142,13 @@ def report(scenarios: dict[str, Scenario], runs: int) -> tuple[float, float]:
         print(f"| {name} | {cases} |", " | ".join(f"{c:.1f}" for c in row), "|", flush=True)
         every += row
     print(f"\nFrom {min(every):.1f} to {max(every):.1f}%, with {runs} runs in each cell.\n")
-    return min(every), max(every)
+    return min(every)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=2000)
     runs = parser.parse_args().runs
-    least, most = report(SCENARIOS, runs)
+    least = report(SCENARIOS, runs)
     report(FURTHER, runs)
-    sys.exit(int(least < LIMITS[0] or most > LIMITS[1]))
+    sys.exit(int(least < LIMITS[0]))

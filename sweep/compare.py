@@ -5,6 +5,7 @@ A row is named by its `point_id`, by the start of one, or by an observer that ha
 
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from observers.performance import comparison
@@ -17,7 +18,9 @@ from sweep.errors import InputError
 from sweep.table.reading import Folder
 
 
-class _Scored(NamedTuple):
+class Scored(NamedTuple):
+    """A row of the table, with its scores."""
+
     row: dict[str, Any]
     ratings: Ratings
     numbers: Array
@@ -35,19 +38,24 @@ def _row(folder: Folder, name: str) -> dict[str, Any]:
     return named.to_pylist()[0] if len(named) else table.row(folder, name)
 
 
-def _load(folder: Folder, name: str) -> _Scored:
+def _load(folder: Folder, name: str) -> Scored:
     row = _row(folder, name)
     if row["status"] != "ok":
         raise InputError(f"point {row['point_id']} failed, so it has no scores: {row['error']}")
-    scores = table.scores(folder, row["point_id"])
+    return scored(row, table.scores(folder, row["point_id"]))
+
+
+def scored(row: dict[str, Any], scores: pa.Table) -> Scored:
+    """Join a row and its held-out scores."""
     truth, index, group, fold, score = (
         scores[column].to_numpy() for column in ("class", "index", "group", "fold", "score")
     )
     ratings = Ratings(score, Cases(truth, fold, group), row["training_share"])
-    return _Scored(row, ratings, 2 * index.astype("int64") + truth)
+    return Scored(row, ratings, 2 * index.astype("int64") + truth)
 
 
-def _pairing(first: _Scored, second: _Scored) -> comparison.Pairing:
+def pairing(first: Scored, second: Scored) -> comparison.Pairing:
+    """Return `paired` for `observers.compare`: false unless the rows share their cases."""
     return first.row["cases_id"] == second.row["cases_id"] and (first.numbers, second.numbers)
 
 
@@ -62,7 +70,7 @@ def compare(folder: Folder, first: str, second: str) -> dict[str, Any]:
     The comparison is paired if the rows have one `cases_id`.
     """
     a, b = _load(folder, first), _load(folder, second)
-    result = comparison.compare(a.ratings, b.ratings, paired=_pairing(a, b))
+    result = comparison.compare(a.ratings, b.ratings, paired=pairing(a, b))
     return {
         "first": a.row["point_id"],
         "second": b.row["point_id"],
@@ -81,7 +89,7 @@ def cases_needed(
 ) -> dict[str, Any]:
     """Return the cases to score for ± `half_width` on a row's AUC, or on a difference of two."""
     a, b = _load(folder, first), None if second is None else _load(folder, second)
-    paired = b is not None and _pairing(a, b)
+    paired = b is not None and pairing(a, b)
     try:
         needed = comparison.cases_needed(half_width, a.ratings, b and b.ratings, paired=paired)
     except ValueError as error:

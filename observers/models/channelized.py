@@ -11,6 +11,7 @@ from observers.geometry import central_run
 from observers.models.channels import (
     AnyChannels,
     Channels,
+    DifferenceOfGaussians,
     LaguerreGauss,
     OwnChannels,
     laguerre_gauss,
@@ -188,6 +189,9 @@ class FCO(Channelized, SliceRun):
     fit_keys: ClassVar[tuple[str, ...]] = (*Channelized.fit_keys, "filter_noise")
 
     kind: str = "fco"
+    channels: AnyChannels = Field(
+        default_factory=DifferenceOfGaussians, description="The filters. Unset, Diaz's DOG-H."
+    )
     filter_noise: float = Field(
         default=0.0,
         ge=0,
