@@ -1,0 +1,49 @@
+"""What `sweep optimize` and `sweep calibrate` share: one session, and how they print."""
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import typer
+
+from cluster import Description
+from sweep.cli.meter import meter
+from sweep.cli.output import aligned
+from sweep.cli.signals import interrupt_on_signals
+from sweep.cli.summary import print_counts
+from sweep.engine.session import Session
+from sweep.views.charts import Table
+
+
+@contextlib.contextmanager
+def working(out: Path, where: Description, cache: str | None, dashboard: bool) -> Iterator[Session]:
+    """Yield a session whose progress shows. An interrupt ends the command with status 130."""
+    interrupt_on_signals()
+    session = Session(out, where, cache)
+    try:
+        with session, contextlib.ExitStack() as stack:
+            if dashboard:
+                from sweep.views.beside import dashboard_beside
+
+                stack.enter_context(dashboard_beside(out))
+            stack.enter_context(meter(session.progress))
+            yield session
+    except KeyboardInterrupt:
+        report("Interrupted. Finished rows are saved; run again for the rest.")
+        print_counts(session.progress)
+        raise typer.Exit(130) from None
+
+
+def report(line: str) -> None:
+    """Print a line of progress."""
+    print(line, file=sys.stderr, flush=True)
+
+
+def print_answer(tables: Sequence[Table], notes: Sequence[str], session: Session) -> None:
+    """Print the tables, the notes and the counts."""
+    for table in tables:
+        print(f"{table.title}\n{aligned(table.columns, table.rows)}\n")
+    for note in notes:
+        print(note)
+    print_counts(session.progress)

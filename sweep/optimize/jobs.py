@@ -1,0 +1,158 @@
+"""Run what a study asks beyond its grid. The command, Python and the service all come here."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import cluster
+from observers.settings import SettingError
+from sweep import study as studies
+from sweep.engine.evaluator import Evaluator
+from sweep.engine.session import Session
+from sweep.errors import InputError
+from sweep.optimize import ranges, records, thresholds
+from sweep.optimize.bench import Bench
+from sweep.optimize.loop import Report, Search
+from sweep.optimize.proposals import import_optuna
+from sweep.optimize.space import parse_space
+from sweep.optimize.spec import Spec, read_spec
+from sweep.optimize.winner import conclude
+from sweep.study import Study
+from sweep.study.files import plain, read_toml
+from sweep.study.problems import in_file
+from sweep.table.reading import Folder
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Given = Study | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def load(
+    study: Given,
+    *,
+    folder: Path | None = None,
+    name: str | None = None,
+    locator: Callable[[str], str] | None = None,
+) -> Study:
+    """Do as `sweep.study.load`, except that a searched key may be missing from its section."""
+    try:
+        return studies.load(study, folder=folder, name=name, locator=locator)
+    except InputError as error:
+        if isinstance(study, Study) or "a value is missing" not in str(error):
+            raise
+        if isinstance(study, Mapping):
+            document = plain(study)
+        else:
+            path = Path(study)
+            document, name, folder = read_toml(path), name or str(path), folder or path.parent
+        if "optimize" not in document:
+            raise
+    with in_file(name or "study"):
+        space = parse_space(document["optimize"].get("space"))
+    for one in space:
+        *tables, last = one.key.split(".")
+        with contextlib.suppress(AttributeError):  # Loading names a key that is not a table.
+            if tables and tables[0] in document:
+                value = one.probes[-1]
+                whole = isinstance(value, float) and value.is_integer()
+                table = functools.reduce(lambda t, key: t.setdefault(key, {}), tables, document)
+                table.setdefault(last, int(value) if whole else value)
+    return studies.load(document, folder=folder, name=name, locator=locator)
+
+
+def wanted(study: Study) -> bool:
+    """Return whether a study asks for a search, thresholds or a calibration."""
+    return bool(study.sections.keys() & {"optimize", "calibrate"})
+
+
+def checked_spec(study: Study, evaluator: Evaluator) -> Spec:
+    """Return a study's `[optimize]` section, or raise InputError."""
+    spec = read_spec(study, evaluator)
+    if spec.options.threshold is None:
+        import_optuna()
+    else:
+        with in_file(study.name):
+            thresholds.references(
+                study, spec, [c for c, _ in thresholds.conditions_of(study, spec)]
+            )
+    return spec
+
+
+def _calibrates(study: Study) -> bool:
+    if study.sections.keys() >= {"optimize", "calibrate"}:
+        with in_file(study.name):
+            raise SettingError(
+                "calibrate", "cannot be submitted with [optimize]; send one at a time"
+            )
+    return "calibrate" in study.sections
+
+
+def check(study: Study, evaluator: Evaluator) -> int:
+    """Refuse bad input, reading no pixel. Return the most rows that `run` will compute."""
+    if _calibrates(study):
+        from sweep.calibrate.request import read_request
+
+        return read_request(study, evaluator).rows
+    spec = checked_spec(study, evaluator)
+    if spec.options.threshold is not None:
+        return spec.conditions * max(thresholds.MOST_ROWS, len(study.points()) // spec.conditions)
+    scans = sum(max(ranges.MOST_DESIGNS, len(one.probes)) for one in spec.space)
+    kept = spec.options.trials if len(spec.goals) > 1 else 1
+    return spec.conditions * (spec.options.trials + kept + scans)
+
+
+def run(session: Session, study: Study) -> dict[str, Any]:
+    """Answer a study's `[optimize]` or `[calibrate]` section, in the session's folder."""
+    if _calibrates(study):
+        from sweep.calibrate.fitting import calibrate
+        from sweep.calibrate.request import read_request
+
+        return calibrate(session, read_request(study, session.evaluator))
+    return optimize(session, study, checked_spec(study, session.evaluator))
+
+
+def optimize(
+    session: Session, study: Study, spec: Spec, report: Report = lambda line: None
+) -> dict[str, Any]:
+    """Run a search or find thresholds, write the answer to the folder, and return it."""
+    bench = Bench(session, study, spec.options.observer)
+    if spec.options.threshold is not None:
+        return thresholds.find(bench, spec, report)
+    loop = Search(bench, spec)
+    loop.run(report)
+    best = conclude(loop)
+    bench.tidy()
+    return records.write(session.folder / records.BEST, best)
+
+
+def answer(folder: Folder) -> dict[str, Any] | None:
+    """Return a folder's latest answer, or None while it has none."""
+    paths = [path for name in records.ANSWERS if (path := Path(folder) / name).exists()]
+    return records.read(max(paths, key=lambda path: path.stat().st_mtime_ns)) if paths else None
+
+
+def open_session(
+    out: Folder, client: "Client | None", workers: int | None, cache: str | Path | None
+) -> Session:
+    """Open a folder, with your Dask client or else local workers."""
+    if client is not None and workers is not None:
+        raise InputError("client and workers each choose the cluster; give only one")
+    return Session(Path(out), client or cluster.describe(workers), cache)
+
+
+def search(
+    study: Given,
+    out: Folder,
+    *,
+    client: "Client | None" = None,
+    workers: int | None = None,
+    cache: str | Path | None = None,
+) -> dict[str, Any]:
+    """Do as `sweep optimize` for a path or a dict, and return `best.json` or `thresholds.json`."""
+    loaded = load(study)
+    with open_session(out, client, workers, cache) as session:
+        return optimize(session, loaded, checked_spec(loaded, session.evaluator))

@@ -1,0 +1,48 @@
+"""The JSON files that a search or a calibration leaves in its folder."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from sweep.errors import InputError
+from sweep.table.files import replacing
+
+FORMAT = 1
+TRIALS, BEST = "search.json", "best.json"
+THRESHOLDS, CALIBRATION = "thresholds.json", "calibration.json"
+ANSWERS = (BEST, THRESHOLDS, CALIBRATION)
+
+
+def write(path: Path, content: dict[str, Any]) -> dict[str, Any]:
+    """Replace a file, and return what a reader will find in it."""
+    text = json.dumps({"format": FORMAT} | content, indent=1, allow_nan=False)
+    with replacing(path) as file:
+        file.write(f"{text}\n".encode())
+    return json.loads(text)
+
+
+def read(path: Path) -> dict[str, Any] | None:
+    """Return a file's object, or None if there is no such file."""
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] > FORMAT:
+            raise InputError(f"{path} has format {content['format']}; upgrade observer-sweep")
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} cannot be read ({error!r}); delete it and run again, which reuses every row"
+        ) from None
+    return content
+
+
+def shown(value: Any) -> str:
+    """Return a value as a sentence gives it."""
+    if isinstance(value, float):
+        return f"{float(f'{value:.4g}'):.12g}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def described(settings: dict[str, Any]) -> str:
+    """Return settings as a sentence gives them."""
+    return ", ".join(f"{key} = {shown(value)}" for key, value in settings.items())
