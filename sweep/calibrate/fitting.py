@@ -1,0 +1,149 @@
+"""Score the model over a ladder of the fitted setting, and fit it to the humans."""
+
+import functools
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from observers.performance import calibration
+from observers.performance.calibration import Ladder
+from observers.settings import Array
+from sweep.calibrate import studies
+from sweep.calibrate.notes import notes_on
+from sweep.calibrate.request import Request, read_request
+from sweep.engine.planning import Row
+from sweep.engine.session import Session
+from sweep.errors import InputError
+from sweep.optimize import records
+from sweep.optimize.bench import Bench
+from sweep.optimize.estimates import TOPS, covariance
+from sweep.optimize.jobs import Given, load, open_session
+from sweep.study.files import plain
+from sweep.table.reading import Folder
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_FEWEST_RUNGS = 4
+
+
+def fit(
+    study: Given,
+    humans: str | os.PathLike[str] | Sequence[Mapping[str, Any]] | None = None,
+    *,
+    out: Folder,
+    setting: str | None = None,
+    by: str | None = None,
+    observer: str | None = None,
+    client: "Client | None" = None,
+    workers: int | None = None,
+    cache: str | Path | None = None,
+) -> dict[str, Any]:
+    """Do as `sweep calibrate`, and return the object of `calibration.json`.
+
+    `humans` is a CSV file, a reading session's folder, or a list of rows as dicts.
+    """
+    loaded = load(study)
+    given = {"humans": plain(humans), "fit": setting, "by": by, "observer": observer}
+    with open_session(out, client, workers, cache) as session:
+        return calibrate(session, read_request(loaded, session.evaluator, given))
+
+
+def calibrate(session: Session, request: Request) -> dict[str, Any]:
+    """Fit each observer, write the answer and the calibrated studies, and return the answer."""
+    bench = Bench(session, request.study)
+    bench.axes = {request.key(name): request.values[0] > 0 for name in request.places}
+    (bench.folder / records.CALIBRATION).unlink(missing_ok=True)
+    rows = {
+        name: [bench.plan(request.points(name, value)) for value in request.values]
+        for name in request.places
+    }
+    bench.compute(row for rungs in rows.values() for rung in rungs for row in rung)
+    fits, conditions = [], []
+    for name, rungs in rows.items():
+        own_fits, own_conditions = _observer(request, name, _ladder(bench, request, rungs))
+        fits += own_fits
+        conditions += own_conditions
+    answer = {
+        "fit": request.options.fit,
+        "figure": request.results.column,
+        "by": request.by,
+        "fits": fits,
+        "conditions": conditions,
+        "studies": studies.write(bench.folder, request, fits),
+    }
+    answer["notes"] = notes_on(
+        request, answer, bench.error(r for g in rows.values() for u in g for r in u)
+    )
+    return records.write(bench.folder / records.CALIBRATION, answer)
+
+
+def _ladder(bench: Bench, request: Request, rungs: list[list[Row]]) -> Ladder:
+    """Return the rungs at which every condition has a figure."""
+    column = request.results.column
+    whole = [at for at, rows in enumerate(rungs) if not bench.error(rows)]
+    if len(whole) < _FEWEST_RUNGS:
+        error = bench.error(row for rows in rungs for row in rows)
+        raise InputError(f"{request.study.name}: observers.{rungs[0][0].point.name}: {error}")
+
+    @functools.cache
+    def errors(rung: int) -> Array:
+        figures = [bench.figure([row], column).noisy for row in rungs[whole[rung]]]
+        return covariance(figures) / TOPS[column] ** 2
+
+    figures = np.array([[bench.record(row)[column] for row in rungs[at]] for at in whole])
+    return Ladder(np.array(request.values)[whole], figures / TOPS[column], errors)
+
+
+def _groups(request: Request) -> Iterator[tuple[bool, Any, Array]]:
+    """Yield all the results, then those of each level: whether pooled, the level, the places."""
+    yield True, None, np.arange(len(request.conditions))
+    if request.by:
+        levels = [condition.get(request.by) for condition in request.conditions]
+        for level in dict.fromkeys(levels):
+            yield False, level, np.flatnonzero([one == level for one in levels])
+
+
+def _observer(
+    request: Request, name: str, ladder: Ladder
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    humans, top = request.results.humans, TOPS[request.results.column]
+    errors = np.sqrt(humans.variance(humans.figures))
+    worse = calibration.unmatchable(ladder, humans)
+    conditions = [
+        {"observer": name, "condition": condition, "human": top * humans.figures[at]}
+        | {"standard_error": top * errors[at], "model_best": top * ladder.figures[:, at].max()}
+        | {"model_worse": bool(worse[at])}
+        for at, condition in enumerate(request.conditions)
+    ]
+    fits = []
+    for pooled, level, used in _groups(request):
+        found = calibration.fit(ladder, humans, used)
+        predicted = calibration.left_out(ladder, humans, np.array(request.places[name]), used)
+        missed = top * math.sqrt(np.mean((predicted - humans.figures[used]) ** 2))
+        ends = ladder.values[[0, -1]]
+        status = {1: "model_worse", -1: "model_better", 0: "ok"}[found.beyond]
+        if status == "ok" and (found.low, found.high) == tuple(ends):
+            status = "unresolved"
+        low = None if found.low == ends[0] > 0 else found.low
+        high = None if found.high == ends[1] else found.high
+        numbers = [_rounded(v) if status == "ok" else None for v in (found.value, low, high)]
+        fits.append(
+            {"observer": name, "key": request.key(name), "pooled": pooled, "level": level}
+            | dict(zip(("value", "low", "high"), numbers, strict=True))
+            | {"status": status, "chi_squared": found.chi_squared, "freedom": found.freedom}
+            | {"p_value": found.p_value, "left_out_error": None if math.isnan(missed) else missed}
+        )
+        model, left_out = (f"{n}{'' if pooled else '_by_level'}" for n in ("model", "left_out"))
+        for at, prediction in zip(used, predicted, strict=True):
+            conditions[at][model] = top * found.figures[at]
+            conditions[at][left_out] = None if math.isnan(prediction) else top * prediction
+    return fits, conditions
+
+
+def _rounded(value: float | None) -> float | None:
+    return value and float(f"{value:.3g}")

@@ -1,0 +1,173 @@
+"""Read human results: a row for each condition, with a figure and its precision."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from observers.performance.calibration import Humans
+from sweep.csvfile import Row, Sheet, parse_csv, read_text
+from sweep.errors import InputError
+
+MAX_RESULTS = 500
+_FIGURES = {
+    "percent_correct": [
+        *("pc", "%_correct", "percent", "percentage_correct"),
+        *("percent_correct_(%)", "percent_correct_%", "pc_(%)", "correct_(%)"),
+    ],
+    "proportion_correct": ["fraction_correct"],
+    "auc": ["az", "a_z", "auroc", "roc_auc"],
+    "correct": ["n_correct", "number_correct", "correct_trials"],
+}
+_OTHERS = {
+    "standard_error": [
+        "se",
+        "sem",
+        "stderr",
+        "std_error",
+        "std_err",
+        "standard_error_(%)",
+        "se_(%)",
+    ],
+    "trials": ["n", "n_trials", "number_of_trials", "total_trials"],
+    "alternatives": ["evaluation_alternatives", "evaluation.alternatives", "afc"],
+    "reader": ["reader_id", "subject", "participant"],
+}
+OWN_COLUMNS = {*_FIGURES, *_OTHERS, "n_absent", "n_present", "readers", "format_version"}
+_MOST_IMPLIED_TRIALS = 50_000
+"""A standard error as small as this many trials give is more likely in the wrong unit."""
+
+
+@dataclass(frozen=True)
+class Results:
+    """A file of human results."""
+
+    sheet: Sheet
+    column: str
+    """The table's column that they correspond to: `auc` or `percent_correct`."""
+    humans: Humans
+    alternatives: list[int | None]
+
+
+def read_humans(location: str) -> Results:
+    """Read a CSV file, or the results of a reading session's folder."""
+    path = Path(location)
+    if (path / "session.json").exists():
+        from sweep.reading.results import write_human
+
+        path = write_human(path)
+    return parse_humans(read_text(path), str(path))
+
+
+def listed_humans(rows: Sequence[Mapping[str, Any]], name: str) -> Results:
+    """Read results that are given as tables. Line 2 is the first."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+    writer.writeheader()
+    writer.writerows(rows)
+    return parse_humans(text.getvalue(), name)
+
+
+def parse_humans(text: str, name: str) -> Results:
+    """Read the text of a CSV file, or raise InputError."""
+    for figure in _FIGURES:
+        try:
+            sheet = parse_csv(text, name, [figure], _FIGURES | _OTHERS)
+            break
+        except InputError as error:
+            if f"it has no column '{figure}'" not in str(error):
+                raise
+    else:
+        raise InputError(
+            f"{name}: it has no column of results; name one percent_correct, proportion_correct, "
+            "auc or correct, beside trials or standard_error"
+        )
+    if figure != "auc" and "auc" in sheet.columns and figure != "correct":
+        raise InputError(f"{name}: it has both {figure} and auc; keep the one to fit")
+    if len(sheet.rows) > MAX_RESULTS:
+        raise InputError(f"{name}: it has over {MAX_RESULTS} rows; give one for each condition")
+    if "format_version" in sheet.columns and sheet.integer(sheet.rows[0], "format_version") > 1:
+        raise InputError(f"{name}: it has a newer format; upgrade observer-sweep")
+    columns = np.array([_result(sheet, row, figure) for row in sheet.rows]).T
+    alternatives = [
+        _count(sheet, r, "alternatives", 2) if r["alternatives"] else None for r in sheet.rows
+    ]
+    if figure == "auc":
+        return Results(sheet, "auc", Humans(*columns), [None] * len(sheet.rows))
+    return Results(sheet, "percent_correct", Humans(*columns), alternatives)
+
+
+def _count(sheet: Sheet, row: Row, column: str, least: int = 1) -> int:
+    if (count := sheet.integer(row, column)) < least:
+        raise sheet.error(row, f"'{column}' is {count}; it must be at least {least}")
+    return count
+
+
+def _number(sheet: Sheet, row: Row, column: str, text: str) -> tuple[float, bool]:
+    """Return the number in a cell's text, and whether a percent sign follows it."""
+    plain = text.strip().removesuffix("%").strip()
+    if re.fullmatch(r"[0-9]{1,2}[.,][0-9]{3}", plain):
+        plain += "0"  # No result is in the thousands.
+    return sheet.number(Row(row.line, {column: plain}), column), text.strip().endswith("%")
+
+
+def _result(sheet: Sheet, row: Row, figure: str) -> tuple[float, float, float, float]:
+    """Return a row as `Humans` has it."""
+    text, *beside = re.split(r"±|\+/-", sheet.text(row, figure), maxsplit=1)
+    error_text = beside[0] if beside else row["standard_error"]
+    if figure == "correct":
+        share = _count(sheet, row, "correct", 0) / _count(sheet, row, "trials")
+        if share > 1:
+            raise sheet.error(row, "'correct' is more than 'trials'; is it a percentage?")
+        return share, math.nan, sheet.integer(row, "trials"), math.nan
+    value, percent = _number(sheet, row, figure, text)
+    percent |= bool(beside) and error_text.strip().endswith("%")
+    if figure == "percent_correct" and not percent and 0 < value <= 1:
+        raise sheet.error(
+            row,
+            f"'{figure}' is {value:g}, which may mean {value:g}% or {100 * value:g}%; write "
+            f"{100 * value:g}, or name the column proportion_correct",
+        )
+    top = 100 if percent or figure == "percent_correct" else 1
+    if not 0 <= value <= top:
+        fix = f"; if {value:g}% is meant, write {value / 100:g}" if top < value <= 100 else ""
+        raise sheet.error(row, f"'{figure}' is {value:g}, but it runs from 0 to {top}{fix}")
+    share = value / top
+    if error_text and (error := _standard_error(sheet, row, error_text, share, top)):
+        return share, error, math.nan, math.nan
+    if figure == "auc" and row["n_present"]:
+        return share, math.nan, _count(sheet, row, "n_present"), _count(sheet, row, "n_absent")
+    if not row["trials"]:
+        raise sheet.error(
+            row,
+            "a fit weighs each result by its precision; give trials, or a standard_error above 0",
+        )
+    if figure == "auc":
+        half = _count(sheet, row, "trials", 2) / 2
+        return share, math.nan, half, half
+    return share, math.nan, _count(sheet, row, "trials"), math.nan
+
+
+def _standard_error(sheet: Sheet, row: Row, text: str, share: float, top: int) -> float:
+    value, percent = _number(sheet, row, "standard_error", text)
+    error = value / (100 if percent else top)
+    if not 0 <= error <= 0.5:
+        raise sheet.error(
+            row,
+            f"'standard_error' is {value:g}, which no result from 0 to {top} can have; give it in "
+            "the result's own unit",
+        )
+    spread = max(share * (1 - share), 0.01)
+    if top == 100 and not percent and 0 < error**2 < spread / _MOST_IMPLIED_TRIALS:
+        raise sheet.error(
+            row,
+            f"'standard_error' is {value:g} beside {100 * share:g}%, which may mean {value:g} or "
+            f"{100 * value:g} points; write {100 * value:g}, or {value:g}% if it is that small",
+        )
+    return error

@@ -1,0 +1,201 @@
+"""The `[calibrate]` section and its human results, checked before any work starts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from observers.settings import SettingError, Settings, suggest
+from sweep.calibrate import matching
+from sweep.calibrate.humans import OWN_COLUMNS, Results, listed_humans, read_humans
+from sweep.engine.evaluator import Evaluator
+from sweep.engine.planning import Row
+from sweep.optimize.bench import column_of
+from sweep.study import Point, Study
+from sweep.study.problems import in_file, under
+
+RANGES = {
+    "internal_noise": (0.0, 1000.0),
+    "channel_noise": (0.0, 1000.0),
+    "vision.neural_noise": (0.0, 1000.0),
+    "vision.sensitivity": (1e-4, 10.0),
+}
+"""What can be fitted, and over which values unless `range` says otherwise."""
+RUNGS = 21
+
+
+class Options(Settings):
+    """The keys of `[calibrate]`."""
+
+    humans: str | tuple[dict[str, Any], ...] | None = Field(
+        default=None, description="A CSV file, a reading session's folder, or the rows as tables."
+    )
+    fit: str = Field(default="internal_noise", description="The setting to fit.")
+    by: str | None = Field(default=None, description="An axis; fit each of its levels too.")
+    observer: str | None = Field(default=None, description="Unset, each that has the setting.")
+    range: tuple[float, float] | None = Field(default=None, description="The values to consider.")
+
+
+@dataclass(frozen=True)
+class Request:
+    """A calibration that can be run."""
+
+    study: Study
+    options: Options
+    results: Results
+    values: list[float]
+    """The ladder."""
+    places: dict[str, list[int]]
+    """For each observer, where each human result's point is in `study.points()`."""
+    conditions: list[dict[str, Any]]
+    """Each result's varying settings, by column."""
+    by: str | None
+    """The column of `options.by`."""
+    ignored: list[str]
+    """Headers that name no setting."""
+
+    @property
+    def rows(self) -> int:
+        """Return how many rows are needed."""
+        return len(self.values) * len(self.places) * len(self.conditions)
+
+    def key(self, observer: str) -> str:
+        """Return the dotted key of the fitted setting."""
+        return _key(self.options.fit, observer)
+
+    def points(self, observer: str, value: float) -> list[Point]:
+        """Return the point of each human result, at one value of the fitted setting."""
+        changes = {self.key(observer): value}
+        tasks = {
+            m: self.study.points(changes | ({"evaluation.alternatives": m} if m else {}))
+            for m in set(self.results.alternatives)
+        }
+        pairs = zip(self.results.alternatives, self.places[observer], strict=True)
+        return [tasks[m][place] for m, place in pairs]
+
+
+def _key(fit: str, observer: str) -> str:
+    return fit if "." in fit else f"observers.{observer}.{fit}"
+
+
+def read_request(
+    study: Study, evaluator: Evaluator, given: Mapping[str, Any] | None = None
+) -> Request:
+    """Return what a study asks, or raise InputError. `given` goes over its `[calibrate]`.
+
+    A path in `given` is taken as it is; one in the study starts at the study's folder.
+    """
+    given = {key: value for key, value in (given or {}).items() if value is not None}
+    with in_file(study.name):
+        with under("calibrate"):
+            options = _named(Options.model_validate(study.sections.get("calibrate", {}) | given))
+            values = _ladder(options)
+            if not options.humans:
+                raise SettingError("humans", "name the human results, here or after the study")
+            if not isinstance(options.humans, str):
+                results = listed_humans(options.humans, f"{study.name}: calibrate.humans")
+            elif "humans" in given:
+                results = read_humans(options.humans)
+            else:
+                results = read_humans(study.locate(options.humans))
+        rows = evaluator.check(study.points())
+        observers = _observers(study, options, rows)
+        request = _matched(study, options, results, values, rows, observers)
+        for observer in observers:
+            for value in (values[0], values[-1]):
+                evaluator.check(request.points(observer, value))
+    return request
+
+
+def _named(options: Options) -> Options:
+    """Take the fitted setting by its key, its column or its last word."""
+    name, observer = options.fit.strip().lower(), options.observer
+    if name.startswith("observers.") and name.count(".") > 1:
+        observer, _, name = options.fit.strip().removeprefix("observers.").rpartition(".")
+    for key in RANGES:
+        if name in (key, key.replace(".", "_"), key.rpartition(".")[2], f"observer_{key}"):
+            return options.model_copy(update={"fit": key, "observer": observer})
+    raise SettingError("fit", f"cannot fit {options.fit!r}; choose from: {', '.join(RANGES)}")
+
+
+def _ladder(options: Options) -> list[float]:
+    low, high = options.range or RANGES[options.fit]
+    if not 0 <= low < high:
+        raise SettingError("range", "is empty; give [low, high], with low from 0")
+    steps = np.geomspace(low or high * 1e-5, high, RUNGS)
+    return sorted({low, high, *(float(f"{value:.4g}") for value in steps[1:-1]), float(steps[0])})
+
+
+def _observers(study: Study, options: Options, rows: Sequence[Row]) -> list[str]:
+    """Return the observers to fit: those that read the setting."""
+    names = list(study.document["observers"])
+    if options.observer is not None and options.observer not in names:
+        raise SettingError("calibrate.observer", f"unknown; {suggest(options.observer, names)}")
+    names = [options.observer] if options.observer else names
+    column = study.column(_key(options.fit, names[0]))
+    reading = {row.point.name for row in rows if column in row.settings}
+    if not (names := [name for name in names if name in reading]):
+        fixes = (part.unread[column] for row in rows for part in row.parts if column in part.unread)
+        fix = "add [vision]" if "." in options.fit else "use an observer with channels"
+        raise SettingError("calibrate.fit", f"no observer reads {options.fit}: {next(fixes, fix)}")
+    if "." in options.fit and len(names) > 1:
+        raise SettingError(
+            "calibrate.observer",
+            f"{options.fit} is shared by {' and '.join(names)}; name the observer to fit",
+        )
+    for axis in study.axes:
+        if axis.key in [_key(options.fit, name) for name in names]:
+            raise SettingError(f"grid.{axis.key}", "is the setting to fit; remove it from the grid")
+    return names
+
+
+def _matched(
+    study: Study,
+    options: Options,
+    results: Results,
+    values: list[float],
+    rows: Sequence[Row],
+    observers: list[str],
+) -> Request:
+    sheet, count = results.sheet, len(study.document["observers"])
+    # A setting that one observer skips still tells conditions apart, if another reads it.
+    shared = [
+        {k: v for row in rows[at : at + count] for k, v in row.settings.items()}
+        for at in range(0, len(rows), count)
+    ]
+    shared = [{k: v for k, v in one.items() if not k.startswith("observer_")} for one in shared]
+    keys = [*(f"labels.{name}" for name in study.labels), *(axis.key for axis in study.axes)]
+    swept = tuple(f"{column_of(study, key)}_" for key in keys)
+    axes = [name for name in matching.varying(shared) if f"{name}_".startswith(swept)]
+    columns = matching.condition_columns(sheet, shared, axes)
+    places: dict[str, list[int]] = {name: [] for name in observers}
+    conditions: list[dict[str, Any]] = []
+    first_rows: dict[tuple[object, ...], Any] = {}
+    for row, alternatives in zip(sheet.rows, results.alternatives, strict=True):
+        fitting = matching.match(sheet, row, columns, shared)
+        for name in observers:
+            own = [at * count + list(study.document["observers"]).index(name) for at in fitting]
+            if len({rows[at].point_id for at in own}) > 1:
+                settings = [rows[at].settings for at in own]
+                settings = [
+                    {k: v for k, v in one.items() if k != "images_store"} for one in settings
+                ]
+                raise matching.ambiguity(sheet, row, settings, columns)
+            places[name].append(own[0])
+        named = [axis for axis in axes if len({shared[at].get(axis) for at in fitting}) == 1]
+        conditions.append({axis: shared[fitting[0]].get(axis) for axis in named})
+        first = first_rows.setdefault((fitting[0], alternatives, row["reader"]), row)
+        if first is not row:
+            raise matching.repetition(sheet, row, first, conditions[-1])
+    by = None
+    if options.by is not None:
+        if len(meant := matching.columns_meant(options.by, [dict.fromkeys(axes)], axes)) != 1:
+            fix = suggest(options.by, keys) if keys else "the study has no grid"
+            raise SettingError(
+                "calibrate.by", f"{options.by!r} is not one axis of the study; {fix}"
+            )
+        by = meant[0]
+    ignored = [name for name in sheet.columns if name not in OWN_COLUMNS and name not in columns]
+    return Request(study, options, results, values, places, conditions, by, ignored)
