@@ -1,0 +1,1 @@
+"""Human reading sessions, and the statistics of reader studies."""

@@ -1,0 +1,136 @@
+"""From a study to a session folder: the models score the cases, and the same cases are drawn."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import cluster
+from observers.settings import Array
+from observers.vision import Display
+from sweep import table
+from sweep.engine.cases import split_of
+from sweep.engine.planning import Row, refuse_unread
+from sweep.engine.progress import Progress
+from sweep.engine.render import Viewer
+from sweep.engine.session import Session as Run
+from sweep.errors import InputError
+from sweep.reading.answers import Answers
+from sweep.reading.conditions import Group, check_showable, chosen, groups
+from sweep.reading.prepare import Material, check_size, choose_all, prepare
+from sweep.reading.protocol import Protocol
+from sweep.reading.selection import Pool
+from sweep.reading.session import Model, Session
+from sweep.study import Study
+from sweep.study.problems import in_file
+
+Watch = Callable[[Progress], contextlib.AbstractContextManager[Any]]
+_FIGURES = [name + end for name in ("auc", "percent_correct") for end in ("", "_low", "_high")]
+
+
+def create(
+    study: Study,
+    protocol: Protocol,
+    folder: Path,
+    fingerprint: str,
+    *,
+    where: cluster.Description | None = None,
+    cache: str | None = None,
+    watch: Watch = contextlib.nullcontext,
+) -> Session:
+    """Run the chosen points into `folder`, and make it a session that no longer needs them."""
+    with Run(folder, where, cache) as run, in_file(study.name):
+        changes = {"evaluation.alternatives": protocol.alternatives} if protocol.forced else None
+        points = study.points(changes)
+        checked = run.evaluator.check(points)
+        stacks = any(row.root.sampling.shape[0] > 1 for row in checked)
+        by_people = {"display.pixel_mm", "viewing.distance_cm"}
+        by_people |= {"viewing.slices_per_s"} if stacks else set()
+        refuse_unread(study, [a.key for a in study.axes if a.key not in by_people], checked)
+        kept = chosen(study, protocol, list(zip(points, checked, strict=True)))
+        points = [points[place] for place in kept]
+
+        with watch(run.progress):
+            rows = run.evaluator.plan(points)
+            found = groups(study, list(zip(points, rows, strict=True)))
+            check_showable(protocol, found)
+            materials = [_material(folder, protocol, group) for group in found]
+            check_size(protocol, [material.shape for material in materials])
+            choices = choose_all(protocol, materials, points[0].seed)
+            run.compute(study, rows)
+            run.evaluator.prepare(rows)  # Rows that were reused have not opened their images.
+            run.progress.begin("Drawing the cases")
+            conditions, trials = prepare(folder, protocol, materials, choices)
+
+    session = Session(
+        study=Path(study.name).name,
+        fingerprint=fingerprint,
+        protocol=protocol,
+        conditions=conditions,
+        trials=trials,
+    )
+    Answers(folder).create()
+    session.save(folder)
+    return session
+
+
+def _pool(rows: Sequence[Row]) -> Pool:
+    splits = [split_of(row.root.selection, row.point.evaluation, row.point.seed) for row in rows]
+    absent, present = rows[0].root.selection.indices
+    signal = rows[0].point.signal
+    return Pool(
+        present=np.repeat([False, True], [len(absent), len(present)]),
+        index=np.concatenate([absent, present]),
+        group=splits[0].group,
+        scored=np.all([split.fold >= 0 for split in splits], axis=0),
+        variants=signal.variant_count if signal else 1,
+    )
+
+
+def _model(folder: Path, name: str, row: Row, pool: Pool) -> tuple[Model, Array]:
+    saved = table.row(folder, row.point_id)
+    if saved["status"] != "ok":
+        raise InputError(f"observer {name!r} failed, so nothing was prepared: {saved['error']}")
+    held = table.scores(folder, row.point_id).to_pydict()
+    by_case = dict(zip(zip(held["class"], held["index"], strict=True), held["score"], strict=True))
+    cases = zip(pool.present.tolist(), pool.index.tolist(), strict=True)
+    model = Model(name=name, point_id=row.point_id, figures={key: saved[key] for key in _FIGURES})
+    return model, np.array([by_case.get(case, np.nan) for case in cases])
+
+
+def _material(folder: Path, protocol: Protocol, group: Group) -> Material:
+    rows = list(group.rows.values())
+    point, root, pool = group.point, rows[0].root, _pool(rows)
+    display = point.display or Display(window=protocol.window)
+    viewer = functools.cache(lambda: Viewer(rows[0]))
+
+    def grey(pixels: Array, *, on_mean: bool = False) -> Array:
+        survey = root.source.survey
+        assert survey is not None
+        window = display.window_for(survey.mean, survey.variance, point.acquisition.noise_level)
+        drive = display.drive(pixels + survey.mean if on_mean else pixels, window)
+        if protocol.monitor:
+            return protocol.monitor.levels(display.emit(drive))
+        return np.rint(255 * drive).astype(np.uint8)
+
+    def reference(variant: int) -> Array:
+        signal = viewer().signal(variant)
+        assert signal is not None
+        return grey(protocol.reference_gain * signal, on_mean=True)
+
+    return Material(
+        name=group.name,
+        settings=group.settings,
+        cases_id=root.cases_id,
+        pool=pool,
+        shape=root.sampling.shape,
+        pixel_mm=display.pixel_mm,
+        distance_cm=point.viewing.distance_cm,
+        slices_per_s=point.viewing.slices_per_s,
+        render=lambda present, indices: grey(viewer().cases(present, indices, "acquired")),
+        reference=reference,
+        models=lambda: [_model(folder, name, row, pool) for name, row in group.rows.items()],
+    )

@@ -1,0 +1,76 @@
+// Small tools for the page: elements, keys and the server.
+
+export const $ = (selector) => document.querySelector(selector);
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+export const frame = () => new Promise(requestAnimationFrame);
+
+/** Make an element. Strings become text, never markup. */
+export function element(tag, ...children) {
+  const made = document.createElement(tag);
+  made.append(...children);
+  return made;
+}
+
+/** Show one section, and name the state on the body. */
+export function show(id, state = id) {
+  for (const section of document.querySelectorAll("section")) section.hidden = section.id !== id;
+  document.body.dataset.state = state;
+}
+
+let waiting = null;
+
+function press(key, event) {
+  if (!waiting?.keys.includes(key)) return;
+  event.preventDefault();
+  const { resolve } = waiting;
+  waiting = null;
+  resolve({ key, time: event.timeStamp });
+}
+
+/** Wait for one of these keys. A press that nothing waits for is dropped, never queued. */
+export function pressed(...keys) {
+  return new Promise((resolve) => { waiting = { keys, resolve }; });
+}
+
+/** Let a button stand for a key. */
+export function bind(button, key) {
+  button.addEventListener("click", (event) => {
+    button.blur();
+    press(key, event);
+  });
+  return button;
+}
+
+addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  // By position too, since some layouts need Shift for their digits.
+  const digit = /^(?:Digit|Numpad)(\d)$/.exec(event.code);
+  const key = digit ? digit[1] : event.key.toLowerCase();
+  if (!event.repeat) press(key, event);
+  else if (key === "enter") event.preventDefault();
+});
+
+/** Send a request until the server answers. Null means that another tab has moved on. */
+export async function request(path, body) {
+  const options = body && {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
+  for (;; await sleep(500)) {
+    let response, content;
+    try {
+      response = await fetch(`${location.pathname}/${path}`, options);
+      content = await response.arrayBuffer();
+    } catch {
+      response = null;
+    }
+    $("#offline").hidden = response !== null && response.status < 500;
+    if (!$("#offline").hidden) continue;
+    if (response.status === 409) return null;
+    if (response.ok && path.startsWith("pixels")) return new Uint8Array(content);
+    const text = new TextDecoder().decode(content);
+    if (!response.ok) throw new Error(text);
+    return JSON.parse(text);
+  }
+}

@@ -1,0 +1,130 @@
+"""Choose the trials of a session and write its images."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from observers.settings import Array, SettingError, Shape
+from sweep.reading.protocol import Protocol
+from sweep.reading.selection import Choice, Pool, choose, shares_groups
+from sweep.reading.session import Condition, Model, Trial, images_path
+
+MAX_TRIALS = 20_000
+MAX_TRIAL_BYTES = 2**27
+MAX_BYTES = 2**35
+_BLOCK_PIXELS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    """All that a session needs to know about one condition."""
+
+    name: str
+    settings: dict[str, object]
+    cases_id: str
+    """Equal for conditions with the same underlying cases."""
+    pool: Pool
+    shape: Shape
+    pixel_mm: float
+    distance_cm: float
+    slices_per_s: float
+    render: Callable[[bool, Sequence[int]], Array]
+    """From a class and indices to grey levels (case, slice, row, col)."""
+    reference: Callable[[int], Array]
+    """From a variant to the grey levels (slice, row, col) of its signal alone."""
+    models: Callable[[], list[tuple[Model, Array]]]
+    """Gives each model, once it has run, with its score of every case in the pool."""
+
+
+def check_size(protocol: Protocol, shapes: Sequence[Shape]) -> None:
+    """Refuse a session that no one could read, or no browser could hold."""
+    trials = (protocol.cases + protocol.training) * (1 if protocol.forced else 2)
+    sizes = [int(np.prod(shape)) * (protocol.images + protocol.shows_reference) for shape in shapes]
+    if trials * len(shapes) > MAX_TRIALS or trials * sum(sizes) > MAX_BYTES:
+        raise SettingError(
+            "reading.cases",
+            f"{len(shapes)} conditions make {trials * len(shapes):,} trials for each reader and "
+            f"{trials * sum(sizes) / 2**30:.1f} GiB of images; the limits are {MAX_TRIALS:,} and "
+            f"{MAX_BYTES >> 30} GiB, so lower it, or choose conditions with reading.where",
+        )
+    if max(sizes) > MAX_TRIAL_BYTES:
+        raise SettingError(
+            "images",
+            f"one trial has {max(sizes):,} pixels and the limit is {MAX_TRIAL_BYTES:,}; crop them",
+        )
+
+
+def choose_all(protocol: Protocol, materials: Sequence[Material], seed: int) -> list[Choice]:
+    """Return the trials of each condition."""
+    sharing: dict[tuple[str, int, bytes], list[int]] = {}
+    for number, material in enumerate(materials):
+        key = (material.cases_id, material.pool.variants, material.pool.scored.tobytes())
+        sharing.setdefault(key, []).append(number)
+    choices: dict[int, Choice] = {}
+    for members in sharing.values():
+        chosen = choose(materials[members[0]].pool, protocol, len(members), seed)
+        choices |= zip(members, chosen, strict=True)
+    return [choices[number] for number in range(len(materials))]
+
+
+def prepare(
+    folder: Path, protocol: Protocol, materials: Sequence[Material], choices: Sequence[Choice]
+) -> tuple[list[Condition], list[Trial]]:
+    """Write every image that will be shown, and return what session.json says of them."""
+    sets = list(dict.fromkeys(material.cases_id for material in materials))
+    conditions, trials = [], []
+    for number, material in enumerate(materials):
+        pool, choice, models = material.pool, choices[number], material.models()
+        prefix = f"set{sets.index(material.cases_id) + 1}-" if len(sets) > 1 else ""
+        every = choice.reading + choice.training
+        for place, places in enumerate(every):
+            cases = [(bool(pool.present[p]), int(pool.index[p])) for p in places]
+            training = place >= len(choice.reading)
+            trial = Trial(
+                condition=number,
+                place=place,
+                training=training,
+                name=f"{prefix}{'present' if cases[0][0] else 'absent'}-{cases[0][1]}",
+                cases=cases,
+                scores=[] if training else [own[places].tolist() for _, own in models],
+            )
+            trials.append(trial)
+        condition = Condition(
+            name=material.name,
+            settings=material.settings,
+            shape=material.shape,
+            pixel_mm=material.pixel_mm,
+            distance_cm=material.distance_cm,
+            slices_per_s=material.slices_per_s,
+            blank=_write_images(images_path(folder, number), protocol, material, np.array(every)),
+            shares_groups=shares_groups(pool, choice.reading),
+            models=[model for model, _ in models],
+        )
+        conditions.append(condition)
+    return conditions, trials
+
+
+def _write_images(path: Path, protocol: Protocol, material: Material, places: Array) -> int:
+    """Write the images of `places` (trial, image), and return their mean grey level."""
+    path.parent.mkdir(exist_ok=True)
+    pool, total = material.pool, 0
+    shape = (len(places), protocol.images + protocol.shows_reference, *material.shape)
+    images = np.lib.format.open_memmap(path, "w+", np.uint8, shape)
+    step = max(_BLOCK_PIXELS // images[0, 0].size, 1)
+    for present in (False, True):
+        slots = np.argwhere(pool.present[places] == present)
+        indices = pool.index[places[tuple(slots.T)]]
+        order = indices.argsort()
+        for start in range(0, len(order), step):
+            block = order[start : start + step]
+            levels = material.render(present, indices[block].tolist())
+            images[tuple(slots[block].T)] = levels
+            total += int(levels.sum(dtype=np.int64))
+    if protocol.shows_reference:
+        variants = pool.index[places[:, 0]] % pool.variants
+        for variant in np.unique(variants):
+            images[variants == variant, -1] = material.reference(int(variant))
+    images.flush()
+    return round(total / places.size / images[0, 0].size)

@@ -1,0 +1,131 @@
+"""The `[reading]` section of a study."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from observers.settings import Array, SettingError, Settings
+from observers.vision.display import GSDF_RANGE_CD_M2, Display
+
+LABELS = ("certainly no lesion", "probably no lesion", "probably a lesion", "certainly a lesion")
+_ONLY = {"rating": ("scores", "labels", "hit_score"), "forced_choice": ("alternatives",)}
+
+
+class Monitor(Settings):
+    """The readers' own screen, as a photometer found it."""
+
+    max_cd_m2: float = Field(gt=0, le=1e6, description="Luminance of white.")
+    contrast: float = Field(gt=1, le=1e9, description="White over black.")
+    curve: Literal["gsdf", "srgb", "linear"] = Field(description="What it is calibrated to.")
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        low, high = GSDF_RANGE_CD_M2
+        if self.curve == "gsdf" and not low * self.contrast <= self.max_cd_m2 <= high:
+            raise SettingError("curve", f"DICOM's curve covers only {low} to {high:g} cd/m²")
+        return self
+
+    def luminances(self) -> Array:
+        """Return the luminance, in cd/m², of each of the 256 grey levels."""
+        level = np.linspace(0, 1, 256)
+        if self.curve == "srgb":
+            level = np.where(level <= 0.04045, level / 12.92, ((level + 0.055) / 1.055) ** 2.4)
+        curve: Literal["gsdf", "linear"] = "gsdf" if self.curve == "gsdf" else "linear"
+        return Display(max_cd_m2=self.max_cd_m2, contrast=self.contrast, curve=curve).emit(level)
+
+    def levels(self, luminance: Array) -> Array:
+        """Return the grey level nearest to each luminance."""
+        steps = self.luminances()
+        return np.searchsorted((steps[:-1] + steps[1:]) / 2, luminance).astype(np.uint8)
+
+
+class Protocol(Settings):
+    """How people read a study."""
+
+    task: Literal["rating", "forced_choice"] = Field(default="rating", description="The task.")
+    readers: tuple[str, ...] = Field(default=(), description="Names; each gets a link.")
+    where: dict[str, Any] = Field(default={}, description="Read only these values of the axes.")
+    cases: int = Field(
+        default=35,
+        ge=2,
+        le=10_000,
+        description="For each condition: cases of each class to rate, or forced-choice trials.",
+    )
+    training: int = Field(
+        default=5, ge=0, le=10_000, description="The same, for the training block with feedback."
+    )
+    same_cases: bool = Field(
+        default=True, description="Show the same cases in every condition, where they are shared."
+    )
+    scores: tuple[int, int] = Field(default=(0, 3), description="The lowest and highest score.")
+    labels: tuple[str, ...] = Field(default=(), description="For each score, or for the two ends.")
+    hit_score: int | None = Field(default=None, description="The lowest score that is a hit.")
+    alternatives: int = Field(default=2, ge=2, le=9, description="Images in a forced choice.")
+    reference: bool | None = Field(default=None, description="Show the signal beside the case.")
+    reference_gain: float = Field(default=1.0, gt=0, le=1e6, description="Brightens that signal.")
+    showings: int = Field(default=2, ge=1, le=100, description="Plays of a stack before scoring.")
+    repeatable: bool = Field(default=True, description="Let the reader play a stack again.")
+    gap_s: float = Field(default=0.5, ge=0, le=60, description="Blank before each showing.")
+    speed_tolerance: float = Field(
+        default=0.05, gt=0, le=0.5, description="The share by which a screen may miss the speed."
+    )
+    window: tuple[float, float] | None = Field(
+        default=None, description="Black and white, for a study that has no [display]."
+    )
+    monitor: Monitor | None = Field(default=None, description="Match luminances on this screen.")
+    instructions: str = Field(default="", max_length=2000, description="Shown before reading.")
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        for task, keys in _ONLY.items():
+            for key in keys:
+                if task != self.task and getattr(self, key) != Protocol.model_fields[key].default:
+                    raise SettingError(
+                        key, f'has no effect here; remove it, or set task = "{task}"'
+                    )
+        low, high = self.scores
+        if not 0 <= low < high <= 100:
+            raise SettingError("scores", "must be [lowest, highest], between 0 and 100")
+        if len(self.labels) not in (0, 2, high - low + 1):
+            raise SettingError(
+                "labels", f"give {high - low + 1}, one for each score, or two for the ends"
+            )
+        if not low < self.lowest_hit <= high:
+            raise SettingError("hit_score", f"must be from {low + 1} to {high}")
+        if self.window and not self.window[0] < self.window[1]:
+            raise SettingError("window", "must be [low, high] with low < high")
+        if self.reference_gain != 1 and not self.shows_reference:
+            raise SettingError("reference_gain", "has no effect; set reference = true")
+        return self
+
+    @property
+    def forced(self) -> bool:
+        """Return whether the task is forced choice."""
+        return self.task == "forced_choice"
+
+    @property
+    def shows_reference(self) -> bool:
+        """Return whether the signal is shown; unset, it is in forced choice only."""
+        return self.forced if self.reference is None else self.reference
+
+    @property
+    def images(self) -> int:
+        """Return how many cases a trial shows."""
+        return self.alternatives if self.forced else 1
+
+    @property
+    def lowest_hit(self) -> int:
+        """Return the lowest score that calls a lesion; unset, the first above the middle."""
+        return sum(self.scores) // 2 + 1 if self.hit_score is None else self.hit_score
+
+    @property
+    def responses(self) -> dict[int, str]:
+        """Return every answer that a reader can give, with its label if it has one."""
+        if self.forced:
+            return dict.fromkeys(range(1, self.alternatives + 1), "")
+        low, high = self.scores
+        labels = self.labels or (LABELS if high - low == 3 else (LABELS[0], LABELS[-1]))
+        if len(labels) == 2:
+            return dict.fromkeys(range(low, high + 1), "") | {low: labels[0], high: labels[1]}
+        return dict(enumerate(labels, low))

@@ -1,0 +1,178 @@
+"""One page that sets the models beside the readers. It needs no server and no script."""
+
+import base64
+import io
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sweep.reading.agreement import by_observer
+from sweep.reading.figures import Table, by_reader
+from sweep.reading.results import Results
+from sweep.reading.session import write_whole
+
+FILE = "agreement.html"
+VERSION = 1
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_MARKERS = "s^Dv<>P"
+_STYLE = """
+body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem; color: #1c1c1c; background: #fff;
+       font: 15px/1.5 system-ui, sans-serif }
+h2 { margin-top: 2rem; font-size: 1.15rem } img { max-width: 100% } div { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .25rem .9rem .25rem 0; border-bottom: 1px solid #ddd; text-align: left }
+td { white-space: nowrap } .note { padding: .4rem .7rem; background: #fdf3d8 }
+"""
+
+
+def _errors(rows: Table, name: str) -> list[list[float]]:
+    return [
+        [abs(row[name] - row[end]) if row[end] is not None else 0 for row in rows]
+        for end in (f"{name}_low", f"{name}_high")
+    ]
+
+
+def _draw(beside: Axes, against: Axes, rows: Table, label: str) -> None:
+    people = list({row["condition"]: row for row in rows}.values())
+    place = {row["condition"]: i for i, row in enumerate(people)}
+    observers = list(dict.fromkeys(row["observer"] for row in rows))
+    step = 0.6 / (len(observers) + 1)
+    values = [row["human"] for row in people]
+    errors = _errors(people, "human")
+    handles: list[Any] = [
+        beside.errorbar(values, range(len(people)), xerr=errors, fmt="o", color="black")
+    ]
+    for i, observer in enumerate(observers):
+        own = [row for row in rows if row["observer"] == observer]
+        style: dict[str, Any] = {"fmt": _MARKERS[i % len(_MARKERS)], "elinewidth": 1}
+        style["color"] = _COLOURS[i % len(_COLOURS)]
+        model, human = ([row[key] for row in own] for key in ("model", "human"))
+        heights = [place[row["condition"]] + (i + 1) * step for row in own]
+        handles.append(beside.errorbar(model, heights, xerr=_errors(own, "model"), **style))
+        against.errorbar(human, model, _errors(own, "model"), _errors(own, "human"), **style)
+    beside.set_yticks([i + step * len(observers) / 2 for i in place.values()], list(place))
+    beside.set(xlabel=label, ylim=(len(people) - 0.3, -0.3))
+    beside.grid(axis="x", color="0.9")
+    ends = (*against.get_xlim(), *against.get_ylim())
+    limits = (min(ends), max(ends))
+    against.plot(limits, limits, color="0.6", linestyle="--", linewidth=1, zorder=0)
+    against.set(xlim=limits, ylim=limits, xlabel=f"Readers' {label}", ylabel=f"Model's {label}")
+    against.set_aspect("equal")
+    beside.figure.legend(
+        handles, ["readers", *observers], loc="outside upper center", ncols=3, frameon=False
+    )
+
+
+def _plot(rows: Table, label: str) -> str:
+    with mpl.rc_context({"text.parse_math": False, "axes.spines.top": False}):
+        figure = Figure(figsize=(10, min(max(4.2, 0.16 * len(rows) + 2), 40)), layout="constrained")
+        beside, against = figure.subplots(1, 2)
+        for axes in (beside, against):
+            axes.spines["right"].set_visible(False)
+        _draw(beside, against, rows, label)
+        image = io.BytesIO()
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    source = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+    return f'<img alt="The figures of the table below, with their intervals" src="{source}">'
+
+
+def _table(header: Sequence[str], lines: Sequence[Sequence[object]]) -> str:
+    def line(tag: str, cells: Sequence[object]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(str(cell))}</{tag}>" for cell in cells) + "</tr>"
+
+    return f"<div><table>{line('th', header)}{''.join(line('td', c) for c in lines)}</table></div>"
+
+
+def write_report(results: Results, rows: Table) -> Path:
+    """Write the page for the rows of `by_condition`, and return its path."""
+    protocol = results.session.protocol
+    label, digits = ("percent correct", 1) if protocol.forced else ("AUC", 3)
+    readings = results.readings(lone_reader=True)
+
+    def number(value: float | None, places: int = digits) -> str:
+        return "n/a" if value is None else f"{value:.{places}f}"
+
+    def spread(row: dict[str, Any], name: str) -> str:
+        if row[f"{name}_low"] is None:
+            return number(row[name])
+        mark = "*" if row.get(f"{name}_flag") else ""
+        least = -readings.unit if name == "difference" else 0
+        low = number(max(row[f"{name}_low"], least))
+        high = number(min(row[f"{name}_high"], readings.unit))
+        return f"{number(row[name])} ({low} to {high}){mark}"
+
+    notes = list(results.notes())
+    if any(row["readers"] == 1 for row in rows):
+        notes.append("With a single reader, an interval covers new cases but not other people.")
+    flags = {row[f"{name}_flag"] for row in rows for name in ("human", "model", "difference")}
+    if "negative_variance" in flags:
+        notes.append("* The unbiased variance is negative, so this interval uses the biased one.")
+    if flags & {"zero_variance", "too_small"}:
+        notes.append(
+            "A figure has no interval where its variance cannot be estimated: every answer was "
+            "right, or there are too few. It is not exact."
+        )
+    own = [row for row in by_reader(readings) if row["modality"] in readings.modalities]
+    task = f"{protocol.alternatives}-alternative forced choice" if protocol.forced else "Rating"
+    count = f"{protocol.cases} {'trials' if protocol.forced else 'cases of each class'}"
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        f'<meta name="format-version" content="{VERSION}">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>Models against readers</title><style>{_STYLE}</style>",
+        "<h1>Models against readers</h1>",
+        f"<p>{escape(results.session.study)}. {task}, {count} in each condition. Figures are "
+        f"{label}, with 95% intervals, on the cases that both the readers and the models scored.",
+        *(f'<p class="note">{escape(note)}' for note in notes),
+        f"<p>{_plot(rows, label)}",
+        "<h2>Agreement</h2><p>Differences are model minus readers. Better and worse count the "
+        "conditions whose interval leaves out zero; a condition in neither may just have too few "
+        "cases to tell. Correlations need three conditions, and mean little with few.",
+        _table(
+            [
+                "Model",
+                "Conditions",
+                "Mean difference",
+                "RMS",
+                "Better",
+                "Worse",
+                "r",
+                "Kendall's τ",
+            ],
+            [
+                [row["observer"], row["conditions"]]
+                + [number(row[key]) for key in ("mean_difference", "rms_difference")]
+                + [row["model_better"], row["model_worse"]]
+                + [number(row[key], 2) for key in ("pearson_r", "kendall_tau")]
+                for row in by_observer(rows)
+            ],
+        ),
+        "<h2>Each condition</h2><p>The readers' interval and the difference's cover new readers "
+        "and new cases. The last column is the model's figure over every case that it scored.",
+        _table(
+            ["Model", "Condition", "Readers", "Model", "Difference", "Model, all cases"],
+            [
+                [row["observer"], row["condition"]]
+                + [spread(row, name) for name in ("human", "model", "difference", "all_cases")]
+                for row in rows
+            ],
+        ),
+        "<h2>Each reader</h2>",
+        _table(
+            ["Condition", "Reader", label[0].upper() + label[1:]]
+            + [name.replace("_", " ").capitalize() for name in readings.rates],
+            [
+                [row["modality"], row["reader"], spread(row, readings.figure)]
+                + [number(row[name]) for name in readings.rates]
+                for row in own
+            ],
+        ),
+    ]
+    path = results.folder / FILE
+    write_whole(path, "\n".join(parts) + "\n")
+    return path

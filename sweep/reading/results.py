@@ -1,0 +1,173 @@
+"""The answers of a session, as tables."""
+
+import csv
+import io
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from observers.performance.mrmc import Analysis, Estimate
+from sweep.csvfile import spreadsheet_text
+from sweep.errors import InputError
+from sweep.reading.answers import MEASURES, Answers
+from sweep.reading.figures import Table
+from sweep.reading.readings import Reading, Readings
+from sweep.reading.session import Session, Trial, write_whole
+
+HUMAN_FILE = "human.csv"
+HUMAN_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Answered:
+    """One answer, joined to its trial."""
+
+    trial: Trial
+    reading: Reading
+    lesion: int
+    """Where the lesion stood in a forced choice, from 1."""
+    stored: dict[str, Any]
+
+
+class Results:
+    """What the readers of a session have answered so far. Training does not count."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self.session = Session.open(self.folder)
+        store = Answers(self.folder)
+        stored = store.rows()
+        self.readers = {reader.name: reader for reader in store.readers()}
+        self.answered = [one for one in map(self._join, stored) if not one.trial.training]
+
+    def _join(self, stored: dict[str, Any]) -> Answered:
+        step = self.readers[stored["reader"]].steps[stored["position"]]
+        trial, lesion = self.session.trials[step.trial], step.arrangement.index(0) + 1
+        score = stored["response"] == lesion if self.session.protocol.forced else stored["response"]
+        modality = self.session.conditions[trial.condition].name
+        reading = Reading(stored["reader"], trial.name, modality, trial.cases[0][0], int(score))
+        return Answered(trial, reading, lesion, stored)
+
+    @cached_property
+    def usable(self) -> list[Reading]:
+        """Return the answers of each reader who has met both classes in that condition."""
+        rows = [one.reading for one in self.answered]
+        met = Counter(key[:2] for key in {(row.reader, row.modality, row.present) for row in rows})
+        needed = 1 if self.session.protocol.forced else 2
+        return [row for row in rows if met[row.reader, row.modality] == needed]
+
+    def readings(self, *, hit_score: float | None = None, lone_reader: bool = False) -> Readings:
+        """Arrange the answers. Only with `lone_reader` may a condition have a single reader."""
+        if not self.usable:
+            raise InputError(
+                f"{self.folder}: no reader has read enough cases past the training; come back "
+                "when they have"
+            )
+        protocol, read = self.session.protocol, {row.modality for row in self.usable}
+        if protocol.forced and hit_score is not None:
+            raise InputError(f"{self.folder}: it holds forced choices; remove --hit-score")
+        if hit_score is None and not protocol.forced:
+            hit_score = protocol.lowest_hit
+        readings = Readings.of(
+            str(self.folder),
+            self.usable,
+            [condition.name for condition in self.session.conditions if condition.name in read],
+            list(self.readers),
+            protocol.alternatives if protocol.forced else None,
+            hit_score,
+        )
+        for m, modality in enumerate(readings.modalities):
+            first, *others = readings.readers_of(m)
+            if not others and not lone_reader:
+                raise InputError(
+                    f"{self.folder}: {modality!r} has a single reader, "
+                    f"{readings.readers[first]!r}, and a variance over readers needs at least "
+                    "two; wait for another, or use --show readers for their own figures"
+                )
+        return readings
+
+    def answers(self) -> Table:
+        """Return every answer with its timing. `sweep mrmc` reads this table as a CSV."""
+        rows = []
+        for one in self.answered:
+            reader, case, modality, present, score = one.reading
+            row: dict[str, Any] = {"reader": reader, "case": case, "modality": modality}
+            if self.session.protocol.forced:
+                row |= {"correct": score, "lesion": one.lesion, "chosen": one.stored["response"]}
+            else:
+                row |= {"truth": int(present), "score": score}
+            rows.append(row | {key: one.stored[key] for key in ("time", *MEASURES, "loads")})
+        return rows
+
+    def notes(self) -> Iterator[str]:
+        """Yield what one should know before quoting these results."""
+        session = self.session
+        total = sum(not trial.training for trial in session.trials)
+        done = Counter(one.reading.reader for one in self.answered)
+        for name in self.readers:
+            if done[name] < total:
+                yield f"Reader {name!r} has read {done[name]} of {total} cases."
+        slow = sum(
+            abs(speed / session.conditions[one.trial.condition].slices_per_s - 1)
+            > session.protocol.speed_tolerance
+            for one in self.answered
+            if (speed := one.stored["achieved_slices_per_s"])
+        )
+        if slow:
+            yield (
+                f"{slow} of {len(self.answered)} stacks missed their speed by more than "
+                f"{session.protocol.speed_tolerance:.0%}; `sweep mrmc --show answers` lists them."
+            )
+        if any(condition.shares_groups for condition in session.conditions):
+            yield (
+                "Some cases share a patient or a background, because the images have too few. "
+                "The intervals take cases as independent, so they may be too narrow."
+            )
+
+
+def over_readers(
+    analysis: Analysis, readers: list[int], modality: int, minus: int | None = None
+) -> Estimate:
+    """Estimate over new readers and cases; with a single reader, over new cases only."""
+    return analysis.estimate(modality, minus, reader=None if readers[1:] else readers[0])
+
+
+def human(results: Results) -> Table:
+    """Return a row for each condition, in the form that `sweep calibrate` takes."""
+    readings = results.readings(lone_reader=True)
+    settings = {condition.name: condition.settings for condition in results.session.conditions}
+    rows = []
+    for m, name in enumerate(readings.modalities):
+        readers, analysis = readings.readers_of(m), readings.analysis
+        estimate = over_readers(analysis, readers, m)
+        # A fit weights by 1 / variance, so it must not meet a lucky tiny one. The true variance
+        # is at least what independent readers with no spread of skill would give.
+        own = [analysis.estimate(m, reader=r).variance or 0.0 for r in readers]
+        variance = max(estimate.variance or 0.0, float(np.mean(own)) / len(readers))
+        if variance <= 0:  # Every answer alike: add one success and one failure.
+            n = min(readings.counts([m]).values())
+            share = (n * estimate.value + 1) / (n + 2)
+            variance = share * (1 - share) / (n + 2)
+        row = settings[name] | {readings.figure: estimate.value * readings.unit}
+        if readings.alternatives:
+            row["alternatives"] = readings.alternatives
+        row |= {"standard_error": math.sqrt(variance) * readings.unit, "readers": len(readers)}
+        rows.append(row | {"format_version": HUMAN_VERSION})
+    return rows
+
+
+def write_human(folder: str | os.PathLike[str]) -> Path:
+    """Bring a session's human.csv up to date, and return its path."""
+    path, rows, text = Path(folder) / HUMAN_FILE, human(Results(folder)), io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for cells in [rows[0], *(row.values() for row in rows)]:
+        writer.writerow(spreadsheet_text(c) if isinstance(c, str) else c for c in cells)
+    write_whole(path, text.getvalue())
+    return path

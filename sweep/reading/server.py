@@ -1,0 +1,160 @@
+"""The pages and requests of a session. Nothing sent before an answer depends on the truth."""
+
+import logging
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel, Field
+
+from sweep.errors import InputError
+from sweep.reading.answers import Answers, Reader
+from sweep.reading.screen import Layout, Screen, ScreenError, fit
+from sweep.reading.session import Session, open_images
+
+PAGES = Path(__file__).with_name("pages")
+MAX_REQUEST_BYTES = 4096
+_TOLD = {"showings", "repeatable", "gap_s", "instructions", "reference_gain"}
+_HEADERS = {
+    "Cache-Control": "no-store, no-transform",
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Answer(BaseModel):
+    """A key press, and how the trial was really shown."""
+
+    position: int = Field(ge=0)
+    response: int
+    reaction_s: float = Field(ge=0, le=1e9)
+    repeats: int = Field(ge=0, le=10**6)
+    achieved_slices_per_s: float | None = Field(gt=0, le=1e6)
+    dropped_frames: int | None = Field(ge=0, le=10**9)
+    zoom: int = Field(ge=1, le=100_000)
+    distance_cm: float = Field(gt=0, le=1e12)
+    screen: Screen
+
+
+def make_app(folder: Path, finished: Callable[[Reader], None] = lambda reader: None) -> FastAPI:
+    """Return the application; it calls `finished` after a reader's last answer."""
+    session, answers = Session.open(folder), Answers(folder)
+    protocol, images, readers = session.protocol, open_images(folder, session), answers.readers()
+    training = sum(trial.training for trial in session.trials)
+    app = _guarded_app()
+
+    def find(token: str) -> Reader:
+        for reader in readers:
+            if secrets.compare_digest(reader.token.encode(), token.encode()):
+                return reader
+        raise HTTPException(404)
+
+    known = Depends(find)
+
+    @app.get("/read/{token}", dependencies=[known])
+    def page() -> Response:
+        return FileResponse(PAGES / "index.html")
+
+    @app.get("/read/{token}/session")
+    def describe(reader: Annotated[Reader, known]) -> dict[str, Any]:
+        return {
+            "reader": reader.name,
+            "forced": protocol.forced,
+            "responses": list(protocol.responses.items()),
+            "reference": protocol.shows_reference,
+            "stacks": any(condition.shape[0] > 1 for condition in session.conditions),
+            "training": training,
+            "total": len(reader.steps),
+            "position": answers.position(reader),
+        } | protocol.model_dump(include=_TOLD)
+
+    @app.post("/read/{token}/next")
+    def upcoming(reader: Annotated[Reader, known], screen: Screen) -> dict[str, Any]:
+        position = answers.position(reader)
+        if position == len(reader.steps):
+            return {"done": True}
+        try:  # All of them, so that a screen is refused at the start and not halfway.
+            layouts: list[Layout] = [fit(one, protocol, screen) for one in session.conditions]
+        except ScreenError as error:
+            return {"refusal": str(error)}
+        number = session.trials[reader.steps[position].trial].condition
+        condition = session.conditions[number]
+        shown = {"position": position, "shape": condition.shape, "blank": condition.blank}
+        return shown | asdict(layouts[number])
+
+    @app.get("/read/{token}/pixels/{position}")
+    def pixels(reader: Annotated[Reader, known], position: int) -> Response:
+        """Send one byte a pixel, uncompressed, so that every trial has the same size."""
+        if position != answers.position(reader) or position == len(reader.steps):
+            raise HTTPException(409, "this is not the current case")
+        step = reader.steps[position]
+        trial = session.trials[step.trial]
+        order = step.arrangement + ([protocol.images] if protocol.shows_reference else [])
+        answers.count_load(reader, position)
+        content = images[trial.condition][trial.place][order].tobytes()
+        return Response(content, media_type="application/octet-stream")
+
+    @app.post("/read/{token}/answer")
+    def answer(reader: Annotated[Reader, known], given: Answer) -> dict[str, Any]:
+        current = answers.position(reader)
+        if given.position > min(current, len(reader.steps) - 1):
+            raise HTTPException(409, "this is not the current case")
+        if given.response not in protocol.responses:
+            raise HTTPException(422, "this is not one of the answers")
+        measures = given.model_dump()
+        measures |= {"refresh_hz": given.screen.refresh_hz}
+        measures |= {"screen_pixel_mm": given.screen.pixel_mm}
+        response = answers.record(reader, given.position, given.response, measures)
+        if given.position == current == len(reader.steps) - 1:
+            finished(reader)
+        step = reader.steps[given.position]
+        trial = session.trials[step.trial]
+        if not trial.training:
+            return {}
+        if protocol.forced:
+            lesion = step.arrangement.index(0) + 1
+            return {"response": response, "lesion": lesion, "right": response == lesion}
+        present = trial.cases[0][0]
+        right = (response >= protocol.lowest_hit) == present
+        return {"response": response, "present": present, "right": right}
+
+    return app
+
+
+def _guarded_app() -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.mount("/pages", StaticFiles(directory=PAGES))
+
+    @app.middleware("http")
+    async def guard(request: Request, handle: Callable[[Request], Awaitable[Response]]) -> Response:
+        length = request.headers.get("content-length", "0")
+        if "transfer-encoding" in request.headers or int(length) > MAX_REQUEST_BYTES:
+            return JSONResponse({"detail": "the request is too large"}, 413)
+        response = await handle(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.exception_handler(404)
+    def unknown(request: Request, error: Exception) -> Response:
+        return PlainTextResponse(
+            "This is not a reader's link. Ask the person who runs the study for yours.", 404
+        )
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(request: Request, error: RequestValidationError) -> Response:
+        fault = error.errors()[0]
+        return JSONResponse({"detail": f"{fault['loc'][-1]}: {fault['msg']}"}, 422)
+
+    @app.exception_handler(InputError)
+    def unsaved(request: Request, error: InputError) -> Response:
+        logging.getLogger(__name__).error("error: %s", error)
+        return JSONResponse({"detail": "the server cannot reach its answers"}, 503)
+
+    return app

@@ -1,0 +1,118 @@
+"""A session folder: what is to be read, fixed before anyone reads."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from observers.settings import Array
+from sweep.errors import InputError
+from sweep.reading.protocol import Protocol
+
+FILE = "session.json"
+VERSION = 1
+
+
+class Model(BaseModel):
+    """One row of the study's table."""
+
+    name: str
+    point_id: str
+    figures: dict[str, float | None]
+    """Over every case that it scored."""
+
+
+class Condition(BaseModel):
+    """Points that look alike to a person."""
+
+    name: str
+    settings: dict[str, Any]
+    """What tells it from the other conditions, by the table's column names."""
+    shape: tuple[int, int, int]
+    pixel_mm: float
+    distance_cm: float
+    slices_per_s: float
+    blank: int
+    """The grey level shown between cases."""
+    shares_groups: bool
+    models: list[Model]
+
+
+class Trial(BaseModel):
+    """One case to rate, or one forced choice."""
+
+    condition: int
+    place: int
+    """In the condition's file of images."""
+    training: bool
+    name: str
+    """Equal in two conditions that show the same cases."""
+    cases: list[tuple[bool, int]]
+    """Whether each is present, and its index. In a forced choice the first is present."""
+    scores: list[list[float]]
+    """For each of the condition's models, its held-out score of each case. Empty in training."""
+
+
+class Session(BaseModel):
+    """The contents of session.json."""
+
+    format_version: Literal[1] = 1
+    study: str
+    fingerprint: str
+    protocol: Protocol
+    conditions: list[Condition]
+    trials: list[Trial]
+
+    @classmethod
+    def open(cls, folder: Path) -> "Session":
+        """Read a folder that `sweep read` made."""
+        path = folder / FILE
+        try:
+            document = json.loads(path.read_text(encoding="utf-8"))
+            if (version := document["format_version"]) != VERSION:
+                raise InputError(
+                    f"{path}: its format is version {version}, not {VERSION}; open it with the "
+                    "release that wrote it"
+                )
+            return cls.model_validate(document)
+        except OSError as error:
+            raise InputError(
+                f"{folder}: it is not a reading session ({FILE}: {error.strerror}); name the "
+                "--out folder of `sweep read`"
+            ) from None
+        except (ValidationError, ValueError, KeyError, TypeError):
+            raise InputError(f"{path}: it is damaged; restore it from a copy") from None
+
+    def save(self, folder: Path) -> None:
+        """Write the file. A folder is a session once this is done."""
+        write_whole(folder / FILE, self.model_dump_json())
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Replace a file so that it is never seen, or left, half written."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    with draft.open("w", encoding="utf-8", newline="") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def images_path(folder: Path, condition: int) -> Path:
+    """Return the file of grey levels (trial, image, slice, row, col); a reference comes last."""
+    return folder / "shown" / f"{condition}.npy"
+
+
+def open_images(folder: Path, session: Session) -> list[Array]:
+    """Map each condition's images."""
+    arrays = []
+    for number in range(len(session.conditions)):
+        path = images_path(folder, number)
+        try:
+            arrays.append(np.load(path, mmap_mode="r"))
+        except (OSError, ValueError, EOFError):
+            raise InputError(f"{path}: it is missing or damaged; restore it from a copy") from None
+    return arrays

@@ -1,0 +1,226 @@
+"""A scripted reader uses the real pages, by keyboard. Its ratings are simulated."""
+
+import base64
+import io
+import json
+import signal
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from sweep.reading.answers import Answers
+from sweep.reading.session import Session
+from tests.browser import open_page
+from tests.command import sweep
+from tests.reading.sessions import served, write_store
+
+pytestmark = pytest.mark.system
+
+NAME = "<i>Ann</i> & co"
+STUDY = """
+images.store = "images.zarr"
+display.window = [700, 1400]
+viewing.slices_per_s = {speed}
+observers.matched.kind = "npw"
+{grid}
+[reading]
+readers = ["{name}"]
+gap_s = 0.05
+cases = 2
+{reading}
+"""
+# Keep what is on the canvas after each image is drawn.
+RECORDER = """
+window.drawn = [];
+const draw = CanvasRenderingContext2D.prototype.drawImage;
+CanvasRenderingContext2D.prototype.drawImage = function (image, ...box) {
+  draw.call(this, image, ...box);
+  drawn.push([box, btoa(String.fromCharCode(...this.getImageData(...box).data))]);
+};
+"""
+
+
+class Script:
+    def __init__(self, folder, shape, reading, speed=30, grid=""):
+        self.grey = write_store(folder / "images.zarr", shape)
+        self.study, self.out = folder / "study.toml", folder / "session"
+        self.study.write_text(STUDY.format(name=NAME, reading=reading, speed=speed, grid=grid))
+
+    def wait(self, state):
+        self.page.wait_for_selector(f"body[data-state={state}]", state="attached")
+
+    def press(self, state, *keys):
+        self.wait(state)
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def set_up(self, page, link, pixel_mm):
+        self.page = page
+        page.add_init_script(RECORDER)
+        page.goto(link)
+        self.press("setup", "Enter")
+        assert "Adjust the box first" in page.inner_text("#setup")
+        assert NAME in page.inner_text("#setup")
+        self.press("setup", "ArrowRight", "Tab", *pixel_mm, "Enter")
+
+    def expected(self, position, zoom):
+        """The store's own pixels for a trial, and where its lesion is (0 for nowhere)."""
+        step = Answers(self.out).readers()[0].steps[position]
+        cases = [Session.open(self.out).trials[step.trial].cases[i] for i in step.arrangement]
+        images = [self.grey["present" if present else "absent"][i] for present, i in cases]
+        lesion = sum(place for place, (present, _) in enumerate(cases, 1) if present)
+        return np.kron(np.array([*images, self.grey["signal"]]), np.ones((zoom, zoom))), lesion
+
+    def drawn(self):
+        return np.array(
+            [
+                np.frombuffer(base64.b64decode(data), np.uint8).reshape(box[3], box[2], 4)
+                for box, data in self.page.evaluate("drawn.splice(0)")
+            ]
+        )
+
+    def on_screen(self):
+        """Cut each image out of a screenshot, which has the device's own pixels."""
+        shot = np.array(Image.open(io.BytesIO(self.page.screenshot())).convert("RGB"))
+        boxes = json.loads(self.page.get_attribute("canvas", "data-boxes"))
+        return np.array([shot[y : y + h, x : x + w] for x, y, w, h in boxes])
+
+    def answers(self):
+        return json.loads(sweep("mrmc", self.out, "--show", "answers", "--format", "json").stdout)
+
+
+def test_rating_through_a_reload_and_a_killed_server(tmp_path):
+    script = Script(tmp_path, (4, 11, 14), "training = 1")
+
+    def watch(position):
+        script.wait("answer")
+        (stack, _), lesion = script.expected(position, zoom=3)
+        drawn = script.drawn()[-8:]
+        assert (drawn[..., :3] == np.concatenate([stack, stack])[..., None]).all()
+        assert (drawn[..., 3] == 255).all()
+        return "3" if lesion else "0"
+
+    with open_page() as page, served(script.study, script.out) as (first, link):
+        script.set_up(page, link, "0.125")
+        script.wait("briefing")
+        assert "39 cm" in page.inner_text("#notice")  # 40 cm x 3 x 0.125 mm / 0.388 mm
+        script.press("briefing", "Enter")
+        for position in (0, 1):
+            script.press("answer", watch(position))
+            script.wait("feedback")
+            assert page.inner_text("#prompt").startswith("Right")
+            script.press("feedback", "Enter")
+        script.press("briefing", "Enter")
+
+        key = watch(2)
+        script.press("answer", "r")
+        assert watch(2) == key
+        script.press("answer", "7", key, key, "1")
+        watch(3)
+
+        page.reload()
+        script.press("setup", "Enter")
+        script.press("briefing", "Enter")
+        key = watch(3)
+        assert page.inner_text("#progress") == "Case 2 of 4"
+
+        first.kill()
+        first.wait()
+        script.press("answer", key)
+        page.wait_for_selector("#offline")
+        with served(script.study, script.out, urlsplit(link).port) as (second, same):
+            assert same == link
+            for position in (4, 5):
+                script.press("answer", watch(position))
+            script.wait("done")
+            assert NAME in page.inner_text("#notice")
+            second.send_signal(signal.SIGINT)
+            assert second.wait(60) == 0
+
+    rows = script.answers()
+    assert [row["score"] for row in rows] == [3 * row["truth"] for row in rows]
+    assert [(row["repeats"], row["loads"]) for row in rows] == [(1, 1), (0, 2), (0, 1), (0, 1)]
+    for row in rows:
+        refreshes = 8 * (1 + row["repeats"]) * 2  # Two for each slice, at 60 Hz.
+        least = 30 * refreshes / (refreshes + row["dropped_frames"])
+        assert 0.97 * least < row["achieved_slices_per_s"] < 31
+        assert row["reaction_s"] > refreshes / 61
+    assert (script.out / "human.csv").read_text().splitlines()[1].startswith("1.0,")
+
+
+def test_forced_choice_at_a_fractional_zoom(tmp_path):
+    script = Script(tmp_path, (11, 14), 'task = "forced_choice"\nalternatives = 4\ntraining = 1')
+
+    def look(position):
+        script.wait("answer")
+        images, lesion = script.expected(position, zoom=5)
+        assert (script.on_screen() == images[..., None]).all()
+        return lesion
+
+    flags = ["--force-device-scale-factor=1.25", "--window-size=1001,703"]
+    with (
+        open_page(*flags, no_viewport=True) as page,
+        served(script.study, script.out) as (first, link),
+    ):
+        script.set_up(page, link, "0.08")
+        assert page.evaluate("devicePixelRatio") == 1.25
+        script.press("briefing", "Enter")
+        lesion = look(0)
+        script.press("answer", str(lesion % 4 + 1))
+        script.wait("feedback")
+        assert f"The lesion is in number {lesion}" in page.inner_text("#prompt")
+        script.press("feedback", "Enter")
+        script.press("briefing", "Enter")
+        script.press("answer", *[str(look(1))] * 2)
+        look(2)
+
+        first.kill()
+        first.wait()
+        with served(script.study, script.out, urlsplit(link).port):
+            page.reload()
+            script.press("setup", "Enter")
+            script.press("briefing", "Enter")
+            script.press("answer", str(look(2) % 4 + 1))
+            script.wait("done")
+
+    assert [row["correct"] for row in script.answers()] == [1, 0]
+
+
+def test_typed_scores_and_a_change_of_seat(tmp_path):
+    reading = "training = 0\nscores = [0, 100]"
+    script = Script(tmp_path, (11, 14), reading, grid="grid.viewing.distance_cm = [40, 80]")
+    with open_page() as page, served(script.study, script.out) as (_, link):
+        script.set_up(page, link, "0.194")
+        seats = []
+        for notice in ("briefing", "move"):
+            script.wait(notice)
+            seats.append(page.inner_text("#notice b"))
+            script.press(notice, "Enter")
+            for _ in range(4):
+                script.press("answer", *"777", "Enter", *"58", "Backspace", "2", "Enter")
+        script.wait("done")
+    assert sorted(seats) == ["40 cm", "80 cm"]
+    assert [row["score"] for row in script.answers()] == [52] * 8
+
+
+def test_a_speed_beyond_the_screen_is_refused(tmp_path):
+    script = Script(tmp_path, (4, 11, 14), "training = 0", speed=200)
+    with open_page() as page, served(script.study, script.out) as (_, link):
+        script.set_up(page, link, "0.2")
+        script.wait("refused")
+        assert "cannot show 200 slices a second" in page.inner_text("#notice")
+        assert not script.drawn().size
+
+
+def test_a_window_that_shrinks_is_set_up_again(tmp_path):
+    script = Script(tmp_path, (11, 14), "training = 0")
+    with open_page() as page, served(script.study, script.out) as (_, link):
+        script.set_up(page, link, "0.0194")
+        script.press("briefing", "Enter")
+        script.wait("answer")
+        page.set_viewport_size({"width": 1280, "height": 390})
+        script.press("setup", "Enter")
+        script.wait("briefing")
+        assert page.inner_text("#notice b") == "32 cm"  # Zoom 16 fits, where it was 20 at 40 cm.
