@@ -1,0 +1,161 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+
+from sweep.errors import InputError
+from sweep.reading.analysis import load, mrmc
+from sweep.reading.figures import by_reader
+from tests.command import sweep
+
+HEADER = "reader,case,modality,truth,score"
+# Three absent cases, then three present ones.
+SCORES = {
+    ("ann", "A"): [0, 1, 2, 2, 3, 3],
+    ("bo", "A"): [0, 0, 3, 1, 2, 3],
+    ("ann", "B"): [1, 1, 2, 0, 2, 3],
+    ("bo", "B"): [2, 0, 1, 1, 1, 3],
+}
+
+
+def lines(scores=SCORES):
+    return [
+        f"{reader},c{case},{modality},{int(case >= len(own) / 2)},{score}"
+        for (reader, modality), own in scores.items()
+        for case, score in enumerate(own)
+    ]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(rows, header=HEADER):
+        path = tmp_path / "ratings.csv"
+        path.write_text("\n".join([header, *rows]) + "\n", encoding="utf-8")
+        return path
+
+    return write
+
+
+def expected(shared, name):
+    with (shared / "reference/imrmc" / name).open() as file:
+        for row in csv.DictReader(file):
+            single = row["modalityB"] == "NO_MOD"
+            row["modality"] = row["modalityA"] if single else "A - B"
+            row["auc"] = row["AUCA" if single else "AUCAminusAUCB"]
+            row["variance"] = row["varAUCA" if single else "varAUCAminusAUCB"]
+            yield row
+
+
+@pytest.mark.parametrize("study", ["continuous", "ordinal", "many_readers"])
+def test_matches_imrmc(shared, study):
+    path = shared / f"reference/imrmc/{study}_ratings.csv"
+    ours = {row["modality"]: row for row in mrmc(path)}
+    names = {
+        "Ustat": {"auc": "auc", "variance": "variance", "df": "dfBDG", "p_value": "pValueBDG"}
+        | {"auc_low": "botCIBDG", "auc_high": "topCIBDG"},
+        "MLE": {"biased_variance": "variance", "biased_p_value": "pValueBDG"}
+        | {"biased_low": "botCIBDG", "biased_high": "topCIBDG"},
+    }
+    assert list(ours) == ["A", "B", "A - B"]
+    for row in expected(shared, f"{study}_expected.csv"):
+        for name, theirs in names[row["UstatOrMLE"]].items():
+            assert ours[row["modality"]][name] == pytest.approx(float(row[theirs]), abs=1e-9)
+
+    own = {(row["reader"], row["modality"]): row for row in by_reader(load(path)[0])}
+    for row in expected(shared, f"{study}_per_reader.csv"):
+        found = own.pop((row["readerID"], row["modality"]))
+        for name in ("auc", "variance"):
+            assert found[name] == pytest.approx(float(row[name]), abs=1e-9)
+    assert not own
+
+
+def test_json_has_each_modality_and_difference(write):
+    """Counted by hand: A wins 8.5 and 6.5 of 9 pairs, B 5.5 and 6; hits are scores from 2."""
+    rows = json.loads(sweep("mrmc", write(lines()), "--format", "json").stdout)
+    assert [row["modality"] for row in rows] == ["A", "B", "A - B"]
+    assert [row["auc"] for row in rows] == pytest.approx([15 / 18, 11.5 / 18, 3.5 / 18])
+    assert [row["hit_rate"] for row in rows] == pytest.approx([5 / 6, 3 / 6, 2 / 6])
+    assert rows[0]["false_alarm_rate"] == pytest.approx(2 / 6)
+
+
+@pytest.mark.parametrize("marker", ["truth", "-1"])
+def test_imrmc_format_gives_the_same_rows(write, marker):
+    clean = mrmc(write(lines()))
+    rows = [f"{marker},c{case},truth,{case // 3}" for case in range(6)]
+    rows += [",".join(np.delete(line.split(","), 3)) for line in lines()]
+    assert mrmc(write(rows, 'A 5" study\nNR: 2\nBEGIN DATA:')) == clean
+    assert mrmc(write(rows, "readerID,caseID,modalityID,score")) == clean
+    assert mrmc(write([row.replace(",", ";") for row in rows], "BEGIN DATA:;;;")) == clean
+    with pytest.raises(InputError, match="line 8: case 'c0' has no truth row"):
+        mrmc(write(rows[1:], "title\nBEGIN DATA:"))
+
+
+def test_a_spreadsheets_file_in_another_order_gives_the_same_rows(write):
+    clean = mrmc(write(lines()))
+    rows = [f"{line.replace(',', ';')},0\r" for line in reversed(lines())]
+    assert (
+        mrmc(write(rows, "\ufeffPilot;;\r\n;;\r\nReader;Case ID;Modality;Truth;Score\r")) == clean
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([*lines(), "ann,c1,A,0,3"], "line 26: duplicate: reader 'ann' .* on line 3"),
+        ([*lines(), "cy,c1,A,1,3"], "line 26: case 'c1' has truth 1, but 0 on line 3"),
+        (lines()[:6], "line 2: modality 'A' has a single reader"),
+        (lines()[:-3], "line 20: reader 'bo' has no present cases"),
+        ([*lines(), "cy,c1,A,0,high"], "line 26: 'score' is 'high'"),
+        ([*lines(), "cy,c1,A,0,nan"], "line 26: 'score' is 'nan'"),
+        ([*lines(), "cy,c1,A,2,1"], "line 26: 'truth' is '2'"),
+        ([*lines(), "Ann,c1,A,0,1"], "line 26: reader 'Ann' may be 'ann' of line 2"),
+    ],
+)
+def test_bad_rows_are_named_with_their_line(write, rows, message):
+    with pytest.raises(InputError, match=message):
+        mrmc(write(rows))
+
+
+def test_too_many_modalities_are_refused(write):
+    scores = {(reader, f"m{m}"): [0, 1] for reader in "ab" for m in range(101)}
+    with pytest.raises(InputError, match="101 modalities, past the limit of 100"):
+        mrmc(write(lines(scores)))
+
+
+def test_a_negative_variance_is_flagged_beside_the_biased_one(write):
+    """The readers' one success each shares no case: 1/4^2 - (2 of 8 distinct products) < 0."""
+    path = write(lines({("ann", "A"): [1, 3, 2, 0], ("bo", "A"): [3, 1, 0, 2]}))
+    (row,) = mrmc(path)
+    assert row["variance"] == 1 / 16 - 2 / 8
+    assert (row["flag"], row["auc_low"], row["p_value"]) == ("negative_variance", None, None)
+    done = sweep("mrmc", path)
+    assert f"{row['biased_variance']:.4g}" in done.stdout
+    assert "the unbiased variance is negative" in done.stderr
+
+
+def test_forced_choices_in_a_csv(write):
+    rows = [f"{r},t{t},A,{int(t < right)}" for r, right in [("a", 6), ("b", 9)] for t in range(10)]
+    path = write(rows, "reader,case,modality,correct")
+    assert mrmc(path, alternatives=4)[0]["percent_correct"] == 75
+    with pytest.raises(InputError, match="add --alternatives"):
+        mrmc(path)
+
+
+def test_one_readers_name_stays_text(write):
+    path = write(lines({("=cmd()\x1b[2J", "A"): SCORES["ann", "A"]}))
+    assert "\x1b" not in sweep("mrmc", path, "--show", "readers").stdout
+    text = sweep("mrmc", path, "--show", "readers", "--format", "csv").stdout
+    (row,) = csv.DictReader(io.StringIO(text))
+    assert row["reader"].startswith("'=cmd()")
+    assert float(row["auc"]) == pytest.approx(8.5 / 9)
+
+
+def test_sizes_reach_the_power(shared):
+    path = shared / "reference/imrmc/many_readers_ratings.csv"
+    rows = json.loads(sweep("mrmc", path, "--power", 0.8, "--format", "json").stdout)
+    sized = [row for row in rows if row["n_present"]]
+    assert all(0.8 <= row["power"] < 0.81 for row in sized)
+    assert sized[0]["n_present"] > sized[-1]["n_present"]
+    assert "give a fraction" in sweep("mrmc", path, "--power", 80, status=2).stderr
