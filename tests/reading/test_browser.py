@@ -1,6 +1,5 @@
 """A scripted reader uses the real pages, by keyboard. Its ratings are simulated."""
 
-import base64
 import io
 import json
 import signal
@@ -37,9 +36,10 @@ window.drawn = [];
 const draw = CanvasRenderingContext2D.prototype.drawImage;
 CanvasRenderingContext2D.prototype.drawImage = function (image, ...box) {
   draw.call(this, image, ...box);
-  drawn.push([box, btoa(String.fromCharCode(...this.getImageData(...box).data))]);
+  drawn.push([box, this.getImageData(...box).data]);
 };
 """
+TAKE = "JSON.stringify(drawn.splice(0).map(([box, data]) => [box, [...data]]))"
 
 
 class Script:
@@ -76,8 +76,8 @@ class Script:
     def drawn(self):
         return np.array(
             [
-                np.frombuffer(base64.b64decode(data), np.uint8).reshape(box[3], box[2], 4)
-                for box, data in self.page.evaluate("drawn.splice(0)")
+                np.reshape(data, (box[3], box[2], 4))
+                for box, data in json.loads(self.page.evaluate(TAKE))
             ]
         )
 
