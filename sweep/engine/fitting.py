@@ -47,6 +47,7 @@ def fit_rows(fits: Fits, blocks: Sequence[Projected]) -> list[Result]:
                     indices=fits.selection.indices,
                     responses=responses or None,
                     estimated=slots[0].estimated,
+                    every_variant=True,
                 )
             except Exception as error:
                 results.append(Result(point_id, shown, reason(error)))
