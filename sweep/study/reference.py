@@ -50,7 +50,9 @@ def _toml(value: Any) -> str:
 
 def _allowed(annotation: Any, rules: Iterable[Any] = ()) -> Iterator[str]:
     for rule in rules:
-        yield from (f"{sign} {getattr(rule, n):g}" for n, sign in _BOUNDS.items() if hasattr(rule, n))
+        yield from (
+            f"{sign} {getattr(rule, n):g}" for n, sign in _BOUNDS.items() if hasattr(rule, n)
+        )
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is typing.Literal:
         yield from (f"`{_toml(choice)}`" for choice in arguments)
@@ -70,10 +72,16 @@ def _table(settings: type[Settings], above: type[Settings] = Settings, skip: str
         allowed = ", ".join(_allowed(declared.annotation, declared.metadata))
         meaning = (declared.description or "").replace("|", "\\|")
         lines.append(f"| `{key}` | {_default(declared)} | {allowed} | {meaning} |\n")
-    return "| Key | Default | Allowed | Meaning |\n|---|---|---|---|\n" + "".join(lines) if lines else ""
+    return (
+        "| Key | Default | Allowed | Meaning |\n|---|---|---|---|\n" + "".join(lines)
+        if lines
+        else ""
+    )
 
 
-def _kinds(registry: Registry[Any], base: type[Settings], names: Iterable[str] = ()) -> Iterator[str]:
+def _kinds(
+    registry: Registry[Any], base: type[Settings], names: Iterable[str] = ()
+) -> Iterator[str]:
     for name in names or registry.names():
         kind = registry.find(name)
         yield f'### `{registry.key} = "{name}"`\n\n{inspect.cleandoc(kind.__doc__ or "")}\n'

@@ -43,12 +43,17 @@ def part_files(folder: Folder) -> list[Path]:
     return sorted((Path(folder) / HISTORY).glob(PARTS))
 
 
-def merge(paths: Sequence[Path]) -> tuple[pa.Table, list[str]]:
+def _read_outcomes(path: Path) -> tuple[pa.Table, dict[str, Any]]:
+    with opened(path) as (file, notes):
+        return file.read([*KEY, *notes["outcomes"], "scores_file"]), notes
+
+
+def merge(paths: Sequence[Path], *, settings: bool = True) -> tuple[pa.Table, list[str]]:
     """Return one row for each key, and the names of the columns that were computed.
 
     A finished row stands over a failed one, and otherwise the newest does.
     """
-    tables, notes = zip(*map(read_table, paths), strict=True)
+    tables, notes = zip(*map(read_table if settings else _read_outcomes, paths), strict=True)
     outcomes = list(dict.fromkeys(name for one in notes for name in one["outcomes"]))
     if len(tables) == 1:
         return tables[0], outcomes
@@ -79,13 +84,13 @@ def _agreeing(tables: Sequence[pa.Table]) -> list[pa.Table]:
     ]
 
 
-def _history(folder: Folder) -> tuple[pa.Table, list[str]]:
+def _history(folder: Folder, *, settings: bool) -> tuple[pa.Table, list[str]]:
     _plan(folder)
     while True:
         paths = part_files(folder)
         try:
             if paths:
-                merged = merge(paths)
+                merged = merge(paths, settings=settings)
                 # A listing taken while parts were being merged may have missed both forms.
                 if all(path.exists() for path in paths):
                     return merged
@@ -97,15 +102,16 @@ def _history(folder: Folder) -> tuple[pa.Table, list[str]]:
 
 def history(folder: Folder) -> pa.Table:
     """Return every row ever computed in a folder."""
-    return _history(folder)[0]
+    return _history(folder, settings=True)[0]
 
 
 def results(folder: Folder) -> pa.Table:
     """Return the rows of the study last run that are finished or failed, in the grid's order."""
     plan = read_table(_plan(folder))[0]
-    past, outcomes = _history(folder)
-    if pc.any(pc.equal(past["status"], "failed")).as_py():
-        past = past.sort_by([("status", "descending")])
+    past, outcomes = _history(folder, settings=False)
+    # Observers that are alike share a point, and a finished row of any of them stands.
+    if len(pc.unique(past["status"])) > 1:
+        past = past.take(pc.sort_indices(past, [("status", "descending")]))
     places = pc.index_in(plan["point_id"], past["point_id"])
     if places.null_count:
         plan, places = plan.filter(places.is_valid()), places.drop_null()
@@ -134,7 +140,7 @@ def row(folder: Folder, point_id: str) -> dict[str, Any]:
 
 def score_files(folder: Folder, point_id: str | None = None) -> list[Path]:
     """Return the files that hold the scores of one point, or of all."""
-    past = history(folder)
+    past = _history(folder, settings=False)[0]
     if point_id:
         past = past.filter(pc.equal(past["point_id"], point_id))
     names = pc.unique(past["scores_file"].drop_null()).to_pylist()

@@ -53,12 +53,19 @@ def query(
             timer.cancel()
 
 
+class _Stream:
+    """Given a table itself, DuckDB would import pandas, and double the time of a short query."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.__arrow_c_stream__ = table.__arrow_c_stream__
+
+
 def _attach(database: duckdb.DuckDBPyConnection, folder: Folder, sql: str) -> None:
     """Offer the tables that the query names, or all of them if it names none."""
     named = [name for name in ("results", "history", "scores") if name in sql]
-    database.register("results", reading.results(folder))
+    database.register("results", _Stream(reading.results(folder)))
     if "history" in named or not named:
-        database.register("history", reading.history(folder))
+        database.register("history", _Stream(reading.history(folder)))
     if "scores" in named or not named:
         import pyarrow.dataset
 

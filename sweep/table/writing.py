@@ -60,7 +60,7 @@ def finished_points(folder: Path) -> set[str]:
     """Return the ids of the points whose row and scores a folder holds."""
     if not (paths := reading.part_files(folder)):
         return set()
-    past = reading.merge(paths)[0]
+    past = reading.merge(paths, settings=False)[0]
     kept = pa.array([path.name for path in (folder / SCORES).glob(PARTS)], pa.string())
     return set(past["point_id"].filter(pc.is_in(past["scores_file"], kept)).to_pylist())
 
@@ -102,7 +102,9 @@ class Writer:
         self._serial = max((int(path.name.split("-")[1]) for path in paths), default=0)
         self.finished = finished_points(folder)
         named = (
-            set(pc.unique(reading.merge(paths)[0]["scores_file"]).to_pylist()) if paths else set()
+            set(pc.unique(reading.merge(paths, settings=False)[0]["scores_file"]).to_pylist())
+            if paths
+            else set()
         )
         for path in (folder / SCORES).glob(PARTS):
             if path.name not in named:

@@ -41,6 +41,13 @@ def test_the_three_tables_are_queried_under_any_folder_name(folder):
     assert found.to_dict("records") == [{"n": 120, "past": 3}]
 
 
+def test_a_table_can_be_joined_to_itself(finished):
+    assert (
+        sweep.query(finished, "SELECT count(*) AS n FROM results a, results b, results c").n[0]
+        == 27
+    )
+
+
 def test_stored_scores_give_the_auc(folder):
     found = sweep.query(
         folder,
