@@ -6,9 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sweep.api import history, query, results, run, scores
     from sweep.errors import InputError
+    from sweep.optimize import Evaluator
+    from sweep.views.arrays import dataset
 
-__all__ = ["InputError", "history", "query", "results", "run", "scores"]
-_HOMES = dict.fromkeys(__all__, "sweep.api") | {"InputError": "sweep.errors"}
+__all__ = ["Evaluator", "InputError", "dataset", "history", "query", "results", "run", "scores"]
+_HOMES = dict.fromkeys(__all__, "sweep.api") | {
+    "Evaluator": "sweep.optimize",
+    "InputError": "sweep.errors",
+    "dataset": "sweep.views.arrays",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -24,7 +24,7 @@ from sweep.study.problems import under
 from sweep.study.reads import by_identity
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Root:
     """The cases beneath some rows."""
 
