@@ -15,6 +15,7 @@ DEMO_OUT ?= results/quickstart
 
 demo: .venv/run
 	$(BIN)/sweep run configs/quickstart.toml --out $(DEMO_OUT)
+	@$(BIN)/sweep report $(DEMO_OUT)
 
 test: .venv/dev
 	$(BIN)/pytest -m 'not system' -n 2

@@ -1,0 +1,142 @@
+"""Time each of the dashboard's views in Chromium, with 100,000 rows and with 16.
+
+    python benchmarks/dashboard_speed.py [--keep DIR]
+
+The table has a real study's settings. Its scores are simulated, to spare the computing.
+It needs Playwright, and `chromium` on PATH.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from playwright.sync_api import sync_playwright
+
+from observers.performance.merit import Ratings
+from sweep.engine.results import Result
+from sweep.engine.session import Session
+from sweep.study import load
+
+CASES = 60
+REPEATS = 5
+DRAWN = "document.querySelector('#{}>div:not(.arriving):not([data-old])')"
+NEW_ROWS = "document.querySelector('#table tbody:not([data-old]) tr')"
+
+
+def study(speeds, distances, contrasts):
+    return {
+        "images": {"generate": "white", "count": 2 * CASES, "shape": [4, 12, 12], "pixel_mm": 0.2},
+        "signal": {"shape": "gaussian", "fwhm_mm": 0.6, "fwhm_slices": 2, "amplitude": 50},
+        "vision": {},
+        "observers": {"matched": {"kind": "npw"}},
+        "grid": {
+            "viewing.slices_per_s": {"from": 1, "to": 1000, "steps": speeds, "scale": "log"},
+            "viewing.distance_cm": {"from": 20, "to": 300, "steps": distances},
+            "display.contrast": {"from": 2, "to": 1000, "steps": contrasts, "scale": "log"},
+        },
+    }
+
+
+def fill(folder, document):
+    """Write a folder whose d' is a smooth function of the settings, in 200 steps."""
+    truth = np.repeat([0, 1], CASES)
+    noise = np.random.default_rng(1).normal(size=2 * CASES)
+    same = {"class": truth, "index": np.tile(np.arange(CASES), 2), "group": np.arange(2 * CASES)}
+    outcomes = []
+    for d_prime in np.linspace(0, 2.5, 200):
+        scores = noise + d_prime * truth
+        auc = Ratings.of(scores[:CASES], scores[CASES:]).auc()
+        figures = {"auc": auc.value, "auc_low": auc.low, "auc_high": auc.high, "d_prime": d_prime}
+        figures |= {"n_absent": CASES, "n_present": CASES, "training_share": 0.0}
+        outcomes.append((figures, None, same | {"fold": 0 * truth, "score": scores}))
+    loaded = load(document)
+    with Session(folder) as session:
+        rows = session.evaluator.check(loaded.points())
+        session.compute(loaded, rows, only=[])
+        for start in range(0, len(rows), 500):
+            results = []
+            for row in rows[start : start + 500]:
+                viewing, contrast = row.point.viewing, row.point.display.contrast
+                loss = (1 + viewing.slices_per_s / 200) * (1 + (viewing.distance_cm / 250) ** 2)
+                step = int(199 / loss / (1 + 1 / contrast))
+                results.append(Result(row.point_id, *outcomes[step]))
+            session.writer.append(results)
+
+
+def measure(page, link):
+    """Return the median seconds from an action to the redrawn view."""
+
+    def timed(action, shown):
+        page.evaluate("document.querySelectorAll('.chart>div,tbody').forEach(e=>e.dataset.old=1)")
+        began = time.perf_counter()
+        page.evaluate(action)
+        page.wait_for_function(shown)
+        spent = time.perf_counter() - began
+        page.wait_for_timeout(300)
+        return spent
+
+    def choose(name, at):
+        found = f"document.querySelector('[name={name}]')"
+        return f"{found}.selectedIndex={at}; void {found}.onchange()"
+
+    def tab(name):
+        return f"document.querySelector('[data-tab={name}]').click()"
+
+    page.goto(link)
+    plot = DRAWN.format("plot")
+    page.wait_for_function(plot)
+    times = {}
+    for at in range(REPEATS):
+        steps = {
+            "open the curves": (tab("curves"), plot),
+            "hold another value": (choose("display_contrast", at % 2), plot),
+            "open the heat map": (tab("heat"), plot),
+            "change its figure": (choose("figure", (at + 1) % 2), plot),
+            "open the table": (tab("table"), NEW_ROWS),
+            "sort it": (f"void changeTable({{sort: 'auc', descending: {at % 2} > 0}})", NEW_ROWS),
+            "filter it": (f"void changeTable({{filters: {{auc: '>0.5{at}'}}}})", NEW_ROWS),
+            "open a row": (f"void openRow({{place: {at}}})", DRAWN.format("scores")),
+        }
+        if not page.locator("[name=display_contrast]").count():
+            page.select_option("[name=by]", "viewing_distance_cm")
+            page.wait_for_selector("[name=display_contrast]")
+        for name, (action, shown) in steps.items():
+            times.setdefault(name, []).append(timed(action, shown))
+    return {name: statistics.median(spent) for name, spent in times.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--keep", type=Path, help="keep the two results folders here")
+    keep = parser.parse_args().keep
+    os.environ.pop("SWEEP_TOKEN", None)
+    found = []
+    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-gpu"]
+        )
+        for name, sizes in {"small": (4, 2, 2), "large": (100, 50, 20)}.items():
+            if not (folder := Path(keep or scratch) / name).exists():
+                fill(folder, study(*sizes))
+            command = [sys.executable, "-m", "sweep", "dashboard", folder]
+            with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+                try:
+                    page = browser.new_page(viewport={"width": 1280, "height": 800})
+                    found.append(measure(page, server.stdout.readline().strip()))
+                    page.close()
+                finally:
+                    server.terminate()
+    print(f"{'seconds to':20}{'16 rows':>10}{'100,000':>10}{'ratio':>8}")
+    for name, small in found[0].items():
+        print(f"{name:20}{small:10.2f}{found[1][name]:10.2f}{found[1][name] / small:8.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,234 @@
+"""The dashboard's routes. They hold no session: the page asks for each view, and polls."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Depends, FastAPI, Query, Request
+from fastapi.responses import HTMLResponse, Response
+from pydantic import BaseModel, Field
+
+from sweep.errors import InputError
+from sweep.optimize.panels import panels as panels_of
+from sweep.study.identity import digest
+from sweep.views import curves, export, limited_sql, on_page, seen, statistics, tables, words
+from sweep.views.slicing import ALL, NONE, Slice, Wanted, choose, varying
+from sweep.views.snapshot import Snapshot, Watcher
+from sweep.views.status import status
+from sweep.views.templates import render
+from sweep.views.web import new_app
+
+PAGE_ROWS = 50
+_SQL_ROWS = 500
+_MOST_OPTIONS = 1000
+
+
+class PlotRequest(BaseModel):
+    """The plot's controls. What is left out, the server chooses."""
+
+    heat: bool = False
+    figure: str = "auc"
+    x: str | None = None
+    by: str | None = None
+    fixed: dict[str, str] = {}
+    log: bool | None = None
+
+    def cut(self, snapshot: Snapshot) -> Slice:
+        """Return the rows asked for. A choice that a changed study no longer offers is dropped."""
+        axes = snapshot.axes
+        x, by = (name if name in (*axes, NONE) else None for name in (self.x, self.by))
+        by = None if by == x or (self.heat and by == NONE) else by
+        figure = self.figure if self.figure in snapshot.figures else "auc"
+        plotted = choose(snapshot, Wanted(figure, x, by), heat=self.heat)
+        x, by = plotted.x.column, plotted.by.column if plotted.by else NONE
+        fixed = {
+            name: value
+            for name, value in self.fixed.items()
+            if name in axes and name not in (x, by) and value in (ALL, *axes[name].texts)
+        }
+        return choose(snapshot, Wanted(figure, x, by, fixed), heat=self.heat) if fixed else plotted
+
+
+class TableRequest(BaseModel):
+    """The table's controls."""
+
+    filters: dict[str, str] = {}
+    sort: str | None = None
+    descending: bool = False
+    offset: int = Field(default=0, ge=0)
+    every_column: bool = False
+
+
+class SqlRequest(BaseModel):
+    """One SELECT on the tables `results`, `history` and `scores`."""
+
+    sql: str = Field(examples=["SELECT observer, max(auc) AS best FROM results GROUP BY ALL"])
+
+
+def _controls(snapshot: Snapshot, cut: Slice, log: bool) -> dict[str, Any]:
+    held = []
+    for axis, code in cut.held:
+        step = -(-len(axis.texts) // _MOST_OPTIONS)
+        options = [text for at, text in enumerate(axis.texts) if at % step == 0 or at == code]
+        chosen = ALL if code is None else axis.texts[code]
+        held.append(
+            {"column": axis.column, "label": axis.label, "options": options, "value": chosen}
+        )
+    offered = varying(snapshot) or [cut.x]
+    return {
+        "figures": [[name, words.label(name)] for name in snapshot.figures],
+        "axes": [[axis.column, axis.label] for axis in snapshot.axes.values() if axis in offered],
+        "figure": cut.figure,
+        "x": cut.x.column,
+        "by": cut.by.column if cut.by else NONE,
+        "log": log if cut.x.numeric and cut.x.values[0] > 0 else None,
+        "held": held,
+    }
+
+
+def _csv(content: bytes) -> Response:
+    return Response(content, media_type="text/csv; charset=utf-8")
+
+
+def routes(
+    watcher_of: Callable[..., Watcher],
+    home: str | None = None,
+    standing: Callable[[Watcher], dict[str, Any]] = lambda watcher: {},
+) -> APIRouter:
+    """Return the page and its calls.
+
+    A service gives the way `home` to its list of studies, and its own word on a study's `standing`.
+    """
+    router = APIRouter(include_in_schema=False)
+    Watched = Annotated[Watcher, Depends(watcher_of)]
+
+    @router.get("/")
+    def page(request: Request, watcher: Watched) -> Response:
+        return HTMLResponse(render("dashboard.html", token=request.app.state.token, home=home))
+
+    @router.get("/view/status")
+    def progress(watcher: Watched) -> dict[str, Any]:
+        found = status(watcher.folder, watcher.refresh()) | standing(watcher)
+        shown = panels_of(watcher.folder)
+        return found | {"panels": digest(repr(shown)) if shown else None}
+
+    @router.post("/view/plot")
+    def plot(watcher: Watched, asked: PlotRequest) -> dict[str, Any]:
+        snapshot = watcher.latest()
+        try:
+            cut = asked.cut(snapshot)
+        except InputError as error:
+            cut = asked.model_copy(update={"heat": False}).cut(snapshot)
+            return {"controls": _controls(snapshot, cut, False), "notes": [str(error)]}
+        log = asked.log if cut.x.numeric and cut.x.values[0] > 0 else None
+        try:
+            chart = (
+                curves.heat_map(snapshot, cut) if asked.heat else curves.curves(snapshot, cut, log)
+            )
+        except InputError as error:
+            return {"controls": _controls(snapshot, cut, False), "notes": [str(error)]}
+        controls = _controls(snapshot, cut, chart.x.log)
+        return {"controls": controls, "item": on_page.embedded(chart), "notes": chart.notes}
+
+    @router.post("/view/verdicts")
+    def verdicts(watcher: Watched, asked: PlotRequest) -> list[str]:
+        snapshot = watcher.latest()
+        return statistics.verdicts(snapshot, asked.cut(snapshot), heat=asked.heat)
+
+    @router.post("/view/table")
+    def rows(watcher: Watched, asked: TableRequest, download: bool = False) -> Any:
+        snapshot = watcher.latest()
+        places = tables.select(snapshot.results, asked.filters, asked.sort, asked.descending)
+        if download:
+            return _csv(export.as_csv(snapshot.results.take(places)))
+        columns = (tables.filled_columns if asked.every_column else tables.main_columns)(snapshot)
+        shown = places[asked.offset : asked.offset + PAGE_ROWS]
+        found = snapshot.results.select(columns).take(shown)
+        return tables.page(found, tables.measured_columns(snapshot)) | {
+            "matched": len(places),
+            "page_rows": PAGE_ROWS,
+            "places": np.flatnonzero(snapshot.arrived)[shown].tolist(),
+        }
+
+    @router.post("/view/sql")
+    def sql(watcher: Watched, asked: SqlRequest, download: bool = False) -> Any:
+        found = limited_sql.query(watcher.folder, asked.sql)
+        if download:
+            return _csv(export.as_csv(found))
+        return tables.page(found.slice(0, _SQL_ROWS)) | {"matched": len(found)}
+
+    @router.get("/view/row")
+    def row(watcher: Watched, id: str = "", place: int | None = None, other: str = "") -> Any:
+        snapshot = watcher.latest()
+        place = snapshot.place_of(id) if place is None else place
+        values = snapshot.row(place)
+        found = {
+            "id": values["point_id"],
+            "where": snapshot.describe(place),
+            "error": values["error"],
+            "settings": [[k, words.text(v)] for k, v in values.items() if v is not None],
+        }
+        if values["status"] != "ok":
+            return found
+        places = [place]
+        try:
+            if other.strip():
+                second = snapshot.place_of(other)
+                found["difference"] = statistics.difference(snapshot, place, second)
+                found["other_where"] = snapshot.describe(second)
+                places.append(second)
+        except InputError as error:
+            found["difference"] = str(error)
+        return found | {
+            "facts": _facts(values),
+            "roc": on_page.embedded(statistics.roc(snapshot, places), 340),
+            "scores": on_page.embedded(statistics.histograms(snapshot, place), 340),
+        }
+
+    @router.get("/view/sight")
+    def sight(watcher: Watched, id: str) -> dict[str, Any]:
+        shown = seen.viewer(watcher.folder, id)
+        surface = seen.sensitivity(shown)
+        return {
+            "slices": shown.sampling.shape[0],
+            "cases": [len(indices) for indices in shown.indices],
+            "surface": on_page.embedded(surface, 340) if surface else None,
+        }
+
+    @router.get("/view/pictures")
+    def pictures(
+        watcher: Watched,
+        id: str,
+        at: Annotated[int, Query(ge=0)],
+        case: int | None = None,
+        present: bool = True,
+    ) -> list[dict[str, str]]:
+        """Return a slice of a case at each stage or, with no case, of the template."""
+        shown = seen.viewer(watcher.folder, id)
+        at = min(at, shown.sampling.shape[0] - 1)
+        found = [seen.template(shown)] if case is None else seen.case(shown, present, case - 1)
+        return [{"title": one.title, "caption": one.caption, "png": one.png(at)} for one in found]
+
+    @router.get("/view/panels")
+    def searches(watcher: Watched) -> list[dict[str, Any]]:
+        return [on_page.panel(one) for one in panels_of(watcher.folder)]
+
+    return router
+
+
+def _facts(row: dict[str, Any]) -> dict[str, str]:
+    facts = {
+        "AUC": f"{row['auc']:.4f}",
+        "95% interval": f"{row['auc_low']:.4f} to {row['auc_high']:.4f}",
+    }
+    if row["d_prime"] is not None:
+        facts["d\N{PRIME}"] = f"{row['d_prime']:.3f}"
+    return facts | {"Cases scored": f"{row['n_absent']:,} absent, {row['n_present']:,} present"}
+
+
+def dashboard_app(folder: Path, token: str) -> FastAPI:
+    """Return the dashboard of one results folder."""
+    app, watcher = new_app(token), Watcher(folder)
+    app.include_router(routes(lambda: watcher))
+    return app

@@ -1,0 +1,82 @@
+"""Whole figures, each with every note that its caption needs."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sweep.errors import InputError
+from sweep.optimize.panels import panels as panels_of
+from sweep.views import curves, statistics
+from sweep.views.charts import Chart
+from sweep.views.slicing import Wanted, choose, varying
+from sweep.views.snapshot import Snapshot
+
+_MOST_CURVES = 8
+
+
+def over_axes(snapshot: Snapshot, wanted: Wanted, *, heat: bool = False) -> Chart:
+    """Return curves or a heat map, and say where the cases resolve no effect."""
+    cut = choose(snapshot, wanted, heat=heat)
+    chart = curves.heat_map(snapshot, cut) if heat else curves.curves(snapshot, cut, wanted.log)
+    return replace(chart, notes=[*chart.notes, *statistics.verdicts(snapshot, cut, heat=heat)])
+
+
+def of_rows(snapshot: Snapshot, kind: str, places: Sequence[int]) -> Chart:
+    """Return some rows' ROC curves, or one row's scores."""
+    ids = [snapshot.row(place)["point_id"][:8] for place in places]
+    notes = [f"{id} is at {snapshot.describe(at)}." for id, at in zip(ids, places, strict=True)]
+    if kind == "scores":
+        return replace(statistics.histograms(snapshot, places[0]), notes=notes)
+    if len(places) == 2:
+        notes.append(statistics.difference(snapshot, *places))
+    return replace(statistics.roc(snapshot, places), notes=notes)
+
+
+def chart_of(snapshot: Snapshot, kind: str, wanted: Wanted, points: Sequence[str]) -> Chart:
+    """Return what `sweep plot` was asked for."""
+    of_points = kind in ("roc", "scores")
+    if points and not of_points:
+        raise InputError("--point goes with --kind roc or --kind scores")
+    if kind in ("curve", "heat"):
+        if not np.isfinite(snapshot.figure("auc")).any():
+            raise InputError(f"{snapshot.folder} has no finished row to plot")
+        if not len(choose(snapshot, wanted, heat=kind == "heat").rows):
+            raise InputError("--at: the study has no row at these values")
+        return over_axes(snapshot, wanted, heat=kind == "heat")
+    if wanted != Wanted():
+        raise InputError("--x, --y, --by, --at and --log go with --kind curve or --kind heat")
+    if of_points:
+        most = 1 if kind == "scores" else curves.MOST_SERIES
+        places = [snapshot.place_of(point) for point in points] or list(range(snapshot.size))
+        if len(places) > most:
+            raise InputError(f"--kind {kind} draws at most {most}; choose with --point POINT_ID")
+        return of_rows(snapshot, kind, places)
+    for panel in panels_of(snapshot.folder):
+        for chart in panel.charts:
+            return chart
+    raise InputError(f"{snapshot.folder} holds no search; `sweep optimize` makes one")
+
+
+def main_figures(snapshot: Snapshot) -> list[Chart]:
+    """Return AUC against each axis, a heat map of the two longest, and the ROC at its extremes."""
+    auc = snapshot.figure("auc")
+    if not np.isfinite(auc).any():
+        return []
+    axes = varying(snapshot)
+    swept = [axis for axis in axes if axis.column != "observer"] or axes
+    charts = [over_axes(snapshot, Wanted(x=axis.column)) for axis in swept[:_MOST_CURVES]]
+    if len(swept) > 1:
+        with contextlib.suppress(InputError):  # No two axes may cross.
+            charts.append(over_axes(snapshot, Wanted(), heat=True))
+    extremes = list(dict.fromkeys([int(np.nanargmax(auc)), int(np.nanargmin(auc))]))
+    roc = statistics.roc(snapshot, extremes)
+    if len(extremes) == 1:
+        return [*charts, roc, statistics.histograms(snapshot, extremes[0])]
+    high, low = map(snapshot.describe, extremes)
+    notes = [f"The highest AUC is at {high}; the lowest is at {low}."]
+    notes.append(
+        "Both were picked from these cases, so they lie further apart than they would again."
+    )
+    return [*charts, replace(roc, notes=notes)]

@@ -1,0 +1,266 @@
+"""A methods paragraph, written from the settings that the rows really read."""
+
+import json
+import re
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from observers.vision import Eye
+from sweep.views import words
+from sweep.views.snapshot import Snapshot
+
+_MOST_LISTED = 8
+_KINDS = {
+    "white": "white Gaussian noise",
+    "power_law": "Gaussian power-law noise",
+    "lumpy": "a lumpy background",
+    "clustered_lumpy": "a clustered lumpy background",
+    "tomosynthesis": "reconstructions of simulated breast tomosynthesis scans",
+    "gaussian": "a Gaussian",
+    "disc": "a disc",
+    "sphere": "a sphere",
+    "irregular": "an irregular mass",
+    "spiculated": "a spiculated mass",
+    "calcifications": "a cluster of calcifications",
+    "gsdf": "the DICOM grayscale standard display function",
+    "linear": "luminance linear in pixel value",
+    "lf_noise": "linear filtering with neural noise",
+    "lf": "linear filtering",
+    "pm": "a map of detection probability",
+    "mc": "Monte Carlo detection of each frequency",
+    "none": "the luminance itself",
+    "cho": "a channelized Hotelling observer",
+    "mscho": "a multi-slice channelized Hotelling observer",
+    "vcho": "a volumetric channelized Hotelling observer",
+    "fco": "a filtered channel observer",
+    "npw": "a non-prewhitening matched filter",
+    "npwe": "a non-prewhitening matched filter with an eye filter",
+    "npwe_st": "a non-prewhitening matched filter with a spatio-temporal eye filter",
+    "ideal": "a prewhitening matched filter",
+    "laguerre_gauss": "Laguerre-Gauss",
+    "dog": "difference-of-Gaussians",
+    "gabor": "Gabor",
+    "square": "square-band",
+}
+
+
+def spread(column: pa.ChunkedArray, last: str = "and") -> tuple[int, str]:
+    """Return how many values a column has, and those values in words."""
+    values = pc.unique(column).drop_null()
+    if pa.types.is_string(values.type):
+        shown = values[:_MOST_LISTED].to_pylist()
+        more = [f"{len(values) - len(shown):,} more"] if len(values) > len(shown) else []
+        return len(values), words.listed(shown + more, last)
+    ordered = values.sort().to_pylist()
+    if len(ordered) > _MOST_LISTED:
+        return len(ordered), f"{words.text(ordered[0], 4)} to {words.text(ordered[-1], 4)}"
+    exact = len(ordered) == 1
+    return len(ordered), words.listed(
+        [words.text(ordered[0])] if exact else words.texts(ordered), last
+    )
+
+
+class _Rows:
+    """The settings of some rows, as words."""
+
+    def __init__(self, rows: pa.Table) -> None:
+        self.rows = rows
+
+    def values(self, column: str) -> list[Any]:
+        known = column in self.rows.column_names
+        return pc.unique(self.rows[column]).drop_null().to_pylist() if known else []
+
+    def where(self, column: str, value: Any) -> "_Rows":
+        return _Rows(self.rows.filter(pc.equal(self.rows[column], value)))
+
+    def __getitem__(self, column: str) -> str:
+        return spread(self.rows[column], "or")[1]
+
+    def kinds(self, column: str) -> str:
+        names = [_KINDS.get(kind, f'the kind "{kind}"') for kind in self.values(column)]
+        return words.listed(names, "or")
+
+    def details(self, prefix: str, *skipped: str, usual: dict[str, Any] | None = None) -> str:
+        """List a section's settings in brackets, but for those that are off or `usual`."""
+        items = []
+        for column in self.rows.column_names:
+            key, values = column.removeprefix(f"{prefix}_"), self.values(column)
+            if key == column or key.startswith(skipped) or not values:
+                continue
+            off = 0 if re.search("noise|blur|ambient|pattern", key) else None
+            if values == [(usual or {}).get(key, off)]:
+                continue
+            name, unit = words.parts(column)
+            name = words.lowered(name).removeprefix(f"{prefix.replace('_', ' ')} ")
+            items.append(f"{name} {self[column]} {'' if '/ ' in unit else unit}".strip())
+        return f" ({'; '.join(items)})" if items else ""
+
+
+def methods(snapshot: Snapshot, version: str) -> str:
+    """Return the paragraph."""
+    rows = _Rows(snapshot.plan.rows)
+    sentences = [
+        f"Detection of a signal at a known location was evaluated with observer-sweep {version}.",
+        *_images(rows),
+        *_viewing(rows),
+        *_observers(rows),
+        *_evaluation(rows, _Rows(snapshot.results)),
+        *_design(snapshot, rows),
+    ]
+    return " ".join(sentences)
+
+
+def _images(rows: _Rows) -> list[str]:
+    said = []
+    if rows.values("images_store"):
+        spacing = rows.details("images", *_all_but(rows, "images", ("pixel_mm", "slice_mm")))
+        said.append(f"Images were read from {spread(rows.rows['images_store'])[1]}{spacing}.")
+    if rows.values("images_generate"):
+        shapes = [json.loads(shape) for shape in rows.values("images_shape")]
+        sizes = words.listed([" \N{MULTIPLICATION SIGN} ".join(map(str, s)) for s in shapes], "or")
+        details = rows.details("images", "generate", "count", "shape", "store", "remove_mean")
+        stacks = "stacks" if any(len(shape) == 3 for shape in shapes) else "images"
+        said.append(
+            f"The cases were {rows['images_count']} simulated {stacks} of {sizes} pixels, "
+            f"both classes together, of {rows.kinds('images_generate')}{details}."
+        )
+    if rows.values("signal_shape"):
+        details = rows.details("signal", "shape", usual={"variants": 1})
+        said.append(f"The signal was {rows.kinds('signal_shape')}{details}.")
+    if details := rows.details("acquisition"):
+        said.append(f"The acquisition had {details[2:-1]}.")
+    if True in (removed := rows.values("images_remove_mean")):
+        said.append(
+            f"Each case's own mean was removed{' in some conditions' * (False in removed)}."
+        )
+    return said
+
+
+def _all_but(rows: _Rows, prefix: str, kept: tuple[str, ...]) -> list[str]:
+    keys = (name.removeprefix(f"{prefix}_") for name in rows.rows.column_names)
+    return [key for key in keys if key and key not in kept]
+
+
+def _viewing(rows: _Rows) -> list[str]:
+    said = []
+    if rows.values("display_curve"):
+        window = (
+            "the mean \N{PLUS-MINUS SIGN} 4 SD of the signal-absent pixels, added noise included"
+        )
+        windows = [rows["display_window"]] if rows.values("display_window") else []
+        if rows.rows["display_window"].null_count > rows.rows["display_curve"].null_count:
+            windows.append(window)
+        said.append(
+            f"Pixel values were windowed to {words.listed(windows, 'or')}, and shown with "
+            f"{rows.kinds('display_curve')}{rows.details('display', 'curve', 'window')}."
+        )
+    if rows.values("viewing_distance_cm"):
+        speed = rows.values("viewing_slices_per_s") and rows["viewing_slices_per_s"]
+        pixel = "" if rows.values("display_curve") else rows["display_pixel_mm"]
+        said.append(
+            f"The viewing distance was {rows['viewing_distance_cm']} cm"
+            + (f", with screen pixels of {pixel} mm" if pixel else "")
+            + (f", and the browsing speed {speed} slices/s." if speed else ".")
+        )
+    if rows.values("vision_k"):
+        usual = {key: declared.default for key, declared in Eye.model_fields.items()}
+        changed = rows.details("vision", "method", "masking", "neural_noise", usual=usual)
+        temporal = "spatio-temporal " if rows.values("viewing_slices_per_s") else ""
+        said.append(
+            f"Vision was modelled by Barten's {temporal}contrast sensitivity, with his standard "
+            f"constants{f' except for {changed[2:-1]}' if changed else ''}."
+        )
+    if set(rows.values("vision_method")) - {"none"}:
+        masking = sorted(rows.values("vision_masking"), reverse=True)
+        how = " or ".join("with" if on else "without" for on in masking) + " contrast masking"
+        if True in masking:
+            how += f" (reaching {rows['vision_masking_angle_deg']}\N{DEGREE SIGN} in orientation)"
+        noise = rows.values("vision_neural_noise") and rows["vision_neural_noise"]
+        said.append(
+            f"The perceived image was formed by {rows.kinds('vision_method')}"
+            f"{f' (noise SD {noise} thresholds)' if noise else ''}, {how}."
+        )
+    return said
+
+
+def _observers(rows: _Rows) -> list[str]:
+    said = []
+    for name in (names := rows.values("observer")):
+        own = rows.where("observer", name)
+        text = own.kinds("observer_kind") + own.details("observer", "kind", "channels_")
+        kinds = own.values("observer_channels_kind")
+        if sets := [_channels(own.where("observer_channels_kind", kind)) for kind in kinds]:
+            text += f" with {words.listed(sets, 'or')}"
+        if rows.values("vision_method") and not own.values("vision_method"):
+            text += ", which bypassed that model of vision"
+        who = f'The observer "{name}"' if len(names) > 1 else "The observer"
+        said.append(f"{who} was {text}.")
+    return said
+
+
+def _channels(rows: _Rows) -> str:
+    count = f"{rows['observer_channels_count']} " if rows.values("observer_channels_count") else ""
+    details = rows.details("observer_channels", "kind", "count")
+    return f"{count}{rows.kinds('observer_channels_kind')} channels{details}"
+
+
+def _evaluation(rows: _Rows, results: _Rows) -> list[str]:
+    schemes = []
+    if rows.values("evaluation_folds"):
+        schemes.append(
+            f"by cross-validation in {rows['evaluation_folds']} folds, averaged over the folds"
+        )
+    for absent, present in map(json.loads, rows.values("evaluation_train")[:_MOST_LISTED]):
+        schemes.append(f"after training on the first {absent} absent and {present} present cases")
+    if rows.values("evaluation_leave_out"):
+        schemes.append(
+            f"by leaving out {rows['evaluation_leave_out']} cases of each class at a time"
+        )
+    counts = ""
+    if results.values("n_absent"):
+        counts = f" of {results['n_absent']} absent and {results['n_present']} present cases"
+    said = [
+        f"The area under the ROC curve (AUC, Mann-Whitney) and d\N{PRIME} were estimated from the "
+        f"held-out scores{counts}, {words.listed(schemes, 'or')}."
+    ]
+    grouped = True in rows.values("evaluation_groups")
+    trained = any(results.values("training_share")) and not rows.values("evaluation_train")
+    said.append(
+        "Its 95% intervals use DeLong's variance on the logit scale"
+        + (", summed over any groups of related cases, which no split divided" if grouped else "")
+        + (", and are widened for each case's part in training" if trained else "")
+        + "."
+    )
+    if rows.values("evaluation_alternatives") != [2]:
+        said.append(
+            f"Percent correct is for a choice among {rows['evaluation_alternatives']} alternatives."
+        )
+    if rows.values("evaluation_specificity"):
+        said.append(f"Sensitivity is at a specificity of {rows['evaluation_specificity']}.")
+    return said
+
+
+def _design(snapshot: Snapshot, rows: _Rows) -> list[str]:
+    axes = [
+        f"{words.lowered(axis.name)} ({len(axis.values):,} values)"
+        for axis in snapshot.axes.values()
+        if len(axis.values) > 1
+    ]
+    said = []
+    if axes:
+        same = ", all on the same underlying cases" if len(rows.values("cases_id")) == 1 else ""
+        said.append(
+            f"The study varied {words.listed(axes)}, in {snapshot.size:,} combinations{same}."
+        )
+    if labels := rows.details("label", usual=dict.fromkeys(_all_but(rows, "label", ()))):
+        said.append(f"The sets of images had {labels[2:-1]}.")
+    if rows.values("seed"):
+        said.append(f"The random seed was {rows['seed']}.")
+    failed = sum(count for _, count, _ in snapshot.failures)
+    if missing := snapshot.size - len(snapshot.results) + failed:
+        said.append(
+            f"Of {words.counted(snapshot.size, 'row')}, {missing:,} failed or were not computed."
+        )
+    return said

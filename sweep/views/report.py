@@ -1,0 +1,67 @@
+"""One HTML file that needs nothing else: plots, table, settings, versions and methods."""
+
+import base64
+import datetime
+import gzip
+import json
+from pathlib import Path
+
+from sweep.engine.versions import versions as own_versions
+from sweep.errors import InputError
+from sweep.optimize.panels import panels as panels_of
+from sweep.table.reading import Folder
+from sweep.table.state import read_state
+from sweep.views import export, figures, on_page, tables
+from sweep.views.charts import Panel
+from sweep.views.methods import methods, spread
+from sweep.views.snapshot import Snapshot
+from sweep.views.status import status
+from sweep.views.templates import BOKEH, render
+
+FORMAT = 1
+_PLAIN_CSV_BYTES = 2 * 10**6
+
+
+def write_report(folder: Folder, out: Folder | None = None) -> Path:
+    """Write the report of a results folder, by default as its `report.html`; return the path."""
+    path = Path(out or Path(folder) / "report.html")
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out: {path} must end in .html")
+    page = report(Snapshot(folder))
+    with export.saving(path) as file:
+        file.write(page.encode())
+    return path
+
+
+def report(snapshot: Snapshot) -> str:
+    """Return the report's HTML."""
+    added = panels_of(snapshot.folder)
+    panels = [*added, Panel("Results", charts=figures.main_figures(snapshot))]
+    rows = snapshot.results.select(tables.main_columns(snapshot))
+    csv, csv_name, kind = export.as_csv(snapshot.results), "results.csv", "text/csv"
+    if len(csv) > _PLAIN_CSV_BYTES:
+        csv, csv_name, kind = gzip.compress(csv, 5), "results.csv.gz", "application/gzip"
+    plan = snapshot.plan.rows.drop_columns(["point_id", "cases_id"])
+    settings = [(name, *spread(plan[name])) for name in plan.column_names]
+    state = read_state(snapshot.folder)
+    versions = state["versions"] if state else own_versions()
+    paragraph = [methods(snapshot, versions["observer-sweep"]), *(one.methods for one in added)]
+    return render(
+        "report.html",
+        format=FORMAT,
+        status=status(snapshot.folder, snapshot),
+        written=datetime.date.today().isoformat(),
+        methods=" ".join(filter(None, paragraph)),
+        csv=f"data:{kind};base64,{base64.b64encode(csv).decode()}",
+        csv_name=csv_name,
+        varied=[(name, text) for name, count, text in settings if count > 1],
+        steady=[(name, text) for name, count, text in settings if count == 1],
+        document=json.dumps(snapshot.record["document"], indent=2, ensure_ascii=False),
+        versions=versions,
+        versions_note="Of the last run." if state else "Of the program that wrote this report.",
+        data={
+            "panels": [on_page.panel(one) for one in panels],
+            "table": tables.page(rows, tables.measured_columns(snapshot)),
+        },
+        bokeh=BOKEH.read_text(encoding="utf-8"),
+    )

@@ -1,0 +1,120 @@
+"""What the observer saw: one case at each stage, its template, and the eye's sensitivity."""
+
+import base64
+import functools
+import io
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from observers.settings import Array
+from sweep.engine.render import Stage, Viewer, viewer_of
+from sweep.errors import InputError
+from sweep.views import words
+from sweep.views.charts import Chart, Heat, Lines, Scale, Series
+from sweep.views.curves import round_numbers
+
+_STAGES: dict[Stage, tuple[str, str]] = {
+    "stored": ("As stored", "pixel values"),
+    "acquired": ("With signal, blur and noise", "pixel values"),
+    "luminance": ("As displayed", "cd/m²"),
+    "perceived": ("As perceived", ""),
+}
+_SRGB_GAMMA = 2.2
+_STEPS = 96
+
+
+class Picture(NamedTuple):
+    """A stack as 8-bit greys, all slices on one scale."""
+
+    title: str
+    caption: str
+    greys: Array
+
+    def png(self, at: int) -> str:
+        """Return one slice as a data URL."""
+        file = io.BytesIO()
+        Image.fromarray(self.greys[at]).save(file, "PNG")
+        return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _picture(title: str, unit: str, stack: Array, low: float, high: float) -> Picture:
+    share = (stack - low) / (high - low) if high > low else np.full(stack.shape, 0.5)
+    caption = f"{words.text(float(low), 4)} to {words.text(float(high), 4)} {unit}".strip()
+    return Picture(title, caption, (255 * share.clip(0, 1)).round().astype(np.uint8))
+
+
+def _signed(title: str, stack: Array) -> Picture:
+    reach = float(np.abs(stack).max())
+    return _picture(title, "", stack, -reach, reach)._replace(caption="mid-grey is 0")
+
+
+@functools.lru_cache(maxsize=8)
+def viewer(folder: Path, point_id: str) -> Viewer:
+    """Return the viewer of a row."""
+    return viewer_of(folder, point_id)
+
+
+@functools.lru_cache(maxsize=8)
+def case(shown: Viewer, present: bool, number: int) -> list[Picture]:
+    """Return one of a class' cases, counted from 0, at each stage that the row has."""
+    indices = shown.indices[present]
+    if not 0 <= number < len(indices):
+        raise InputError(f"choose a case from 1 to {len(indices):,}")
+    stages = [stage for stage in _STAGES if stage in shown.stages]
+    stacks = {stage: shown.cases(present, [indices[number]], stage)[0] for stage in stages}
+    if np.array_equal(stacks["stored"], stacks["acquired"]):
+        del stacks["acquired"]
+    pixels = np.array([stacks[stage] for stage in ("stored", "acquired") if stage in stacks])
+    pictures = []
+    for stage, stack in stacks.items():
+        title, unit = _STAGES[stage]
+        if stage == "luminance" and shown.sight:
+            # White is the display's white, so a dull display looks dull here too.
+            black, white = shown.sight.luminance(np.array(shown.sight.window)).tolist()
+            greys = _picture(title, unit, (stack / white) ** (1 / _SRGB_GAMMA), 0, 1).greys
+            caption = f"black {words.text(black, 3)}, white {words.text(white, 3)} {unit}"
+            pictures.append(Picture(title, caption, greys))
+        elif stage == "perceived":
+            pictures.append(_signed(title, stack))
+        else:
+            pictures.append(_picture(title, unit, stack, pixels.min(), pixels.max()))
+    return pictures
+
+
+@functools.lru_cache(maxsize=8)
+def template(shown: Viewer) -> Picture:
+    """Return the weights of the first fold's observer."""
+    return _signed("Template of the first fold", shown.template)
+
+
+def sensitivity(shown: Viewer) -> Chart | None:
+    """Return the contrast sensitivity over the frequencies that the case holds, if it is read."""
+    sight, shape = shown.sight, shown.sampling.shape
+    if sight is None or (
+        sight.vision.method == "none" and "sight" not in shown.point.observer.needs
+    ):
+        return None
+    per_pixel = np.linspace(0, 0.5, _STEPS)
+    top_cpd = 0.5 * sight.viewing.pixels_per_degree(sight.display.pixel_mm)
+    across, title = "Spatial frequency (cycles/deg)", "Contrast sensitivity"
+    if shape[0] == 1:
+        values = sight.sensitivity(shape, per_pixel, np.zeros(1))
+        curve = Series("", 2 * top_cpd * per_pixel, values, markers=False)
+        return Lines(
+            Scale(across), Scale(title, limits=(0, 1.05 * values.max() or 1)), [curve], title
+        )
+    values = sight.sensitivity(shape, per_pixel[None], per_pixel[:, None])
+    return Heat(
+        Scale(across, ticks=_ticks(top_cpd)),
+        Scale("Temporal frequency (Hz)", ticks=_ticks(sight.viewing.slices_per_s / 2)),
+        Scale("Sensitivity (1 / threshold)", limits=(0, float(values.max()) or 1)),
+        values,
+        title,
+    )
+
+
+def _ticks(top: float) -> dict[float, str]:
+    return {value / top * (_STEPS - 1): words.text(value, 4) for value in round_numbers(0, top)}

@@ -1,0 +1,131 @@
+"""Choose the rows of one plot. Every other axis is held at a value; nothing is averaged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from observers.imaging.acquisition import Acquisition
+from observers.settings import Array
+from observers.vision import Display, Viewing, Vision
+from sweep.errors import InputError
+from sweep.views import words
+from sweep.views.axes import ANY, Axis, find
+from sweep.views.snapshot import Snapshot
+
+ALL = "*"
+"""In place of a value: show the rows at every value, each as its own point."""
+NONE = "none"
+_ORDINARY = {
+    f"{settings.__name__.lower()}_{key}": declared.default
+    for settings in (Acquisition, Display, Viewing, Vision)
+    for key, declared in settings.model_fields.items()
+}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the user asked to see. Whatever is left out is chosen, and then named."""
+
+    figure: str = "auc"
+    x: str | None = None
+    by: str | None = None
+    """The colour of curves, or the rows of a heat map."""
+    fixed: Mapping[str, str] = field(default_factory=dict)
+    log: bool | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """The rows of a plot, by their places in the plan."""
+
+    figure: str
+    x: Axis
+    by: Axis | None
+    held: list[tuple[Axis, int | None]]
+    """The other axes that these rows read, each with its value's code, or None for all."""
+    rows: Array
+
+    def caption(self) -> list[str]:
+        """Say where the other axes stand."""
+        fixed = [axis.phrase(code) for axis, code in self.held if code is not None]
+        free = [words.lowered(axis.name) for axis, code in self.held if code is None]
+        notes = [f"At {', '.join(fixed)}."] if fixed else []
+        return notes + ([f"The points also differ in {words.listed(free)}."] if free else [])
+
+
+def varying(snapshot: Snapshot) -> list[Axis]:
+    """Return the axes that have several values, the best for a horizontal axis first."""
+    axes = [axis for axis in snapshot.axes.values() if len(axis.values) > 1]
+    return sorted(axes, key=lambda axis: (not axis.numeric, -len(axis.values)))
+
+
+def choose(snapshot: Snapshot, wanted: Wanted, *, heat: bool = False) -> Slice:
+    """Return the rows for a plot."""
+    axes, candidates = snapshot.axes, varying(snapshot)
+    fixed = {find(axes, name): value for name, value in wanted.fixed.items()}
+    by = find(axes, wanted.by) if wanted.by and wanted.by != NONE else None
+    free = [axis for axis in candidates if axis not in fixed and axis is not by]
+    x = find(axes, wanted.x) if wanted.x else (free or [axes["observer"]])[0]
+    free = [axis for axis in free if axis is not x and not _tied(x, axis)]
+    if by is None and heat:
+        if not free:
+            raise InputError("a heat map needs two axes that cross; draw a curve instead")
+        by = free[0]
+    elif wanted.by is None:
+        few = [axis for axis in free if len(axis.values) <= 8]
+        by = min(few, key=lambda axis: axis.column != "observer", default=None)
+    if x is by:
+        raise InputError(f"{x.column} is asked for on both axes; choose another for one")
+    for axis in fixed.keys() & {x, by}:
+        raise InputError(f"{axis.column} is both plotted and held at a value; choose one")
+
+    rows, held = np.arange(snapshot.size), dict[Axis, int | None]()
+    others = [axis for axis in axes.values() if axis in candidates and axis not in (x, by)]
+    for axis in sorted(others, key=lambda axis: axis not in fixed):
+        if axis in fixed:
+            code = None if fixed[axis] == ALL else axis.code_of(fixed[axis])
+        else:
+            code = _choice(snapshot, axis, x, rows)
+        held[axis] = code
+        if code is not None:
+            rows = rows[np.isin(axis.codes[rows], (code, ANY))]
+    read = [axis for axis in others if not len(rows) or (axis.codes[rows] != ANY).any()]
+    return Slice(snapshot.figure_named(wanted.figure), x, by, [(a, held[a]) for a in read], rows)
+
+
+def _spread(axis: Axis, x: Axis, rows: Array) -> Array:
+    """Count, for each value of `axis`, the values of `x` that these rows have there."""
+    width = len(x.values)
+    own = rows[(axis.codes[rows] != ANY) & (x.codes[rows] != ANY)]
+    pairs = np.unique(axis.codes[own].astype(np.int64) * width + x.codes[own])
+    return np.bincount(pairs // width, minlength=len(axis.values))
+
+
+def _tied(x: Axis, axis: Axis) -> bool:
+    """Return whether holding `axis` would leave one value of `x`, as when the two are zipped."""
+    spread = _spread(axis, x, np.arange(len(x.codes)))
+    return spread.max() == 1 and spread.sum() > 1
+
+
+def _choice(snapshot: Snapshot, axis: Axis, x: Axis, rows: Array) -> int | None:
+    """Pick the value with the longest curve; among those, one with results, then the default."""
+    spread = _spread(axis, x, rows)
+    if spread.max() == 1 and len(np.unique(x.codes[rows[axis.codes[rows] != ANY]])) > 1:
+        return None
+    own = rows[axis.codes[rows] != ANY]
+    planned, filled = np.zeros((2, len(axis.values)), bool)
+    planned[axis.codes[own]] = True
+    filled[axis.codes[own[np.isfinite(snapshot.figure("auc")[own])]]] = True
+    ordinary = np.array([value == _ORDINARY.get(axis.column, ()) for value in axis.values])
+    return int(np.lexsort((~ordinary, ~filled, -spread, ~planned))[0])
+
+
+def spread_over(axis: Axis, rows: Array) -> tuple[Array, Array]:
+    """Return rows and their codes, with a row that does not read the axis at every value."""
+    codes, count = axis.codes[rows], len(axis.values)
+    idle = rows[codes == ANY]
+    return (
+        np.concatenate([rows[codes != ANY], np.repeat(idle, count)]),
+        np.concatenate([codes[codes != ANY], np.tile(np.arange(count), len(idle))]),
+    )

@@ -1,0 +1,166 @@
+"""A results folder at one moment, and the watcher that keeps the latest."""
+
+import functools
+import hashlib
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from observers.settings import Array, suggest
+from sweep import table
+from sweep.errors import InputError
+from sweep.table.files import PLAN, SCORES, read_table
+from sweep.table.reading import Folder
+from sweep.views.axes import Axis, axes_of
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Every row that the study has, computed or not."""
+
+    stamp: tuple[object, ...]
+    record: Mapping[str, Any]
+    rows: pa.Table
+    axes: dict[str, Axis]
+
+
+class Snapshot:
+    """The rows so far. Its arrays have a place for every planned row."""
+
+    plan: Plan
+
+    def __init__(self, folder: Folder, earlier: "Snapshot | None" = None) -> None:
+        self.folder = Path(folder)
+        plan = earlier.plan if earlier else None
+        while True:
+            self.stamp = table.stamp(folder)
+            if plan is None or plan.stamp != self.stamp[:2]:
+                rows, notes = read_table(self.folder / PLAN)
+                plan = Plan(self.stamp[:2], notes["study"], rows, axes_of(rows, notes["study"]))
+            self.results = table.results(folder)
+            if table.stamp(folder)[:2] == plan.stamp:
+                break
+        self.plan, self.record, self.axes, self.size = plan, plan.record, plan.axes, len(plan.rows)
+        found = pc.index_in(plan.rows["point_id"], self.results["point_id"])
+        self.arrived: Array = found.is_valid().to_numpy(zero_copy_only=False)
+        self._figures: dict[str, Array] = {}
+
+    @property
+    def version(self) -> str:
+        """Return a short text that changes whenever the rows do."""
+        return hashlib.sha256(repr(self.stamp).encode()).hexdigest()[:12]
+
+    @functools.cached_property
+    def figures(self) -> list[str]:
+        """Return the computed columns that can be plotted, figures of merit first."""
+        names = [
+            field.name
+            for field in self.results.schema
+            if pa.types.is_floating(field.type)
+            and (field.name not in self.plan.rows.column_names or field.name.startswith("scan_"))
+            and not field.name.endswith(("_low", "_high"))
+            and (field.name == "auc" or self.results[field.name].null_count < len(self.results))
+        ]
+        return sorted(names, key=lambda name: name in ("training_share", "clipped_fraction"))
+
+    def figure_named(self, name: str) -> str:
+        """Return a figure's column, or refuse the name."""
+        if name.strip().lower() not in self.figures:
+            raise InputError(
+                f"these results have no figure {name!r}; {suggest(name, self.figures)}"
+            )
+        return name.strip().lower()
+
+    def figure(self, name: str) -> Array:
+        """Return a computed column, with NaN where a row is waiting or failed."""
+        if name not in self._figures:
+            values = np.full(self.size, np.nan)
+            values[self.arrived] = self.results[name].to_numpy(zero_copy_only=False)
+            self._figures[name] = np.where(np.isfinite(values), values, np.nan)
+        return self._figures[name]
+
+    def interval(self, name: str) -> tuple[Array, Array] | None:
+        """Return the limits of a figure's interval, if the table has them."""
+        if f"{name}_low" not in self.results.column_names:
+            return None
+        return self.figure(f"{name}_low"), self.figure(f"{name}_high")
+
+    def row(self, place: int) -> dict[str, Any]:
+        """Return the row at a place in the plan."""
+        if not (0 <= place < self.size and self.arrived[place]):
+            raise InputError("that row has not been computed")
+        return self.results.slice(int(self.arrived[:place].sum()), 1).to_pylist()[0]
+
+    def place_of(self, point_id: str) -> int:
+        """Return the place of the point whose id starts with `point_id`."""
+        ids = self.plan.rows["point_id"]
+        match = pc.starts_with(ids, point_id.strip().lower()).to_numpy(zero_copy_only=False)
+        places = np.flatnonzero(match & self.arrived)
+        if (count := len(pc.unique(ids.take(places)))) != 1:
+            problem = "several rows start with" if count else "no computed row starts with"
+            raise InputError(f"{problem} {point_id!r}; take a point_id from the table")
+        return int(places[0])
+
+    def describe(self, place: int) -> str:
+        """Return a row's place on every axis, in words."""
+        axes = [axis for axis in self.axes.values() if axis.codes[place] >= 0]
+        return ", ".join(axis.phrase(axis.codes[place]) for axis in axes)
+
+    @functools.cached_property
+    def failures(self) -> list[tuple[str, int, str]]:
+        """Return each reason for failure, the commonest first, with its count and one point."""
+        failed = self.results.select(["error", "point_id"]).drop_null()
+        groups = failed.group_by("error").aggregate([("point_id", "count"), ("point_id", "min")])
+        found = [(g["error"], g["point_id_count"], g["point_id_min"]) for g in groups.to_pylist()]
+        return sorted(found, key=lambda one: (-one[1], one[0]))
+
+    @functools.cached_property
+    def _score_files(self) -> pa.Table:
+        return table.history(self.folder).select(["point_id", "scores_file"]).drop_null()
+
+    def scores(self, point_id: str) -> pa.Table:
+        """Return a point's held-out scores."""
+        files = self._score_files
+        if (at := pc.index(files["point_id"], point_id).as_py()) < 0:
+            raise InputError("this row failed, so it has no scores")
+        path = self.folder / SCORES / Path(files["scores_file"][at].as_py()).name
+        try:
+            return _scores(path, point_id)
+        except FileNotFoundError:
+            raise InputError(f"{path} is missing; run the study again to restore it") from None
+
+
+@functools.lru_cache(maxsize=64)
+def _scores(path: Path, point_id: str) -> pa.Table:
+    scores = read_table(path)[0]
+    return scores.filter(pc.equal(scores["point_id"], point_id)).drop_columns("point_id")
+
+
+class Watcher:
+    """Keeps a folder's latest snapshot for any number of threads."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._latest: Snapshot | None = None
+        self._lock = threading.Lock()
+
+    def refresh(self) -> Snapshot | None:
+        """Return the rows as they are now; None while the study is still being planned."""
+        with self._lock:
+            if not (self.folder / PLAN).is_file():
+                self._latest = None
+            elif self._latest is None or self._latest.stamp != table.stamp(self.folder):
+                self._latest = Snapshot(self.folder, self._latest)
+            return self._latest
+
+    def latest(self) -> Snapshot:
+        """Return the last snapshot taken, without waiting for one that is being read."""
+        if (snapshot := self._latest or self.refresh()) is None:
+            raise InputError("the study has no rows yet")
+        return snapshot

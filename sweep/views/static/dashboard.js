@@ -1,0 +1,84 @@
+// The tabs, and the poll that keeps the header and the open tab up to date.
+"use strict";
+
+const POLL_MS = 400;
+let tab = "curves";
+let version = null;
+let shownFailures = "";
+let shownPanels = null;
+
+const drawPanels = serial(async () => showPanels(byId("search-tab"), await call("view/panels")));
+const redraws = { curves: drawPlot, heat: drawPlot, table: drawTable, search: drawPanels };
+
+function openTab(name) {
+  tab = name;
+  picking = false;
+  const plotted = name === "curves" || name === "heat";
+  if (plotted) wanted.heat = name === "heat";
+  for (const button of document.querySelectorAll("nav button")) {
+    button.ariaCurrent = String(button.dataset.tab === name);
+  }
+  for (const section of document.querySelectorAll("main > section")) {
+    section.hidden = !version || section.id !== `${plotted ? "plot" : name}-tab`;
+  }
+  byId("waiting").hidden = Boolean(version);
+  return version && redraws[name]?.();
+}
+
+function showFailures({ failures, more_reasons, facts }) {
+  const signature = JSON.stringify([failures, facts.Failed]);
+  if (signature === shownFailures) return;
+  shownFailures = signature;
+  const items = failures.map(({ reason, count, point_id }) => {
+    const link = make("a", { href: "#" }, point_id);
+    link.onclick = acting((event) => (event.preventDefault(), openRow({ id: point_id })));
+    return make("li", {}, `${count.toLocaleString("en")} × ${reason} (`, count > 1 ? "such as " : "", link, ")");
+  });
+  if (more_reasons) items.push(make("li", {}, `${more_reasons} more reasons are in the table.`));
+  const box = byId("failures");
+  if (box.hidden && failures.length) box.open = true;
+  box.hidden = !failures.length;
+  box.firstChild.textContent = `${facts.Failed} failed`;
+  box.lastChild.replaceChildren(...items);
+}
+
+function showState(state, text = state) {
+  byId("state").dataset.state = state;
+  byId("state").textContent = text;
+}
+
+function showStatus(status) {
+  if (status.name) document.title = byId("name").textContent = status.name;
+  showState(status.state);
+  byId("facts").replaceChildren(...pairs(Object.entries(status.facts)));
+  byId("progress").value = status.total ? status.rows / status.total : 0;
+  byId("dask").hidden = !status.dask;
+  if (status.dask) byId("dask").href = status.dask;
+  byId("stopped").hidden = !status.error;
+  byId("stopped").textContent = status.error ?? "";
+  document.querySelector('[data-tab="search"]').hidden = !status.panels;
+  showFailures(status);
+}
+
+async function poll() {
+  let delay = POLL_MS;
+  try {
+    const status = await call("view/status");
+    showStatus(status);
+    const first = !version;
+    const changed = tab === "search" ? status.panels !== shownPanels : status.version !== version;
+    [version, shownPanels] = [status.version, status.panels];
+    if (first || !version) openTab(tab);
+    else if (changed) redraws[tab]?.();
+  } catch (error) {
+    if (error instanceof TypeError) showState("", "the server does not answer");
+    else complain(error);
+    delay = 5 * POLL_MS;
+  }
+  setTimeout(poll, delay);
+}
+
+for (const button of document.querySelectorAll("nav button")) {
+  button.onclick = acting(() => openTab(button.dataset.tab));
+}
+poll();

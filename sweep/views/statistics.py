@@ -1,0 +1,152 @@
+"""What the held-out scores say: a row's ROC curve, differences, and whether an axis matters."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from observers.performance import comparison
+from observers.performance.cases import Cases
+from observers.performance.intervals import TWO_SIDED, Tails
+from observers.performance.merit import Ratings
+from observers.performance.roc import roc_curve
+from observers.settings import Array
+from sweep.views import words
+from sweep.views.axes import ANY
+from sweep.views.charts import Lines, Scale, Series
+from sweep.views.curves import groups
+from sweep.views.slicing import Slice
+from sweep.views.snapshot import Snapshot
+
+_MOST_CORNERS = 4000
+_LONGEST_NAME = 30
+
+
+class _Scored(NamedTuple):
+    row: dict[str, Any]
+    ratings: Ratings
+    numbers: Array
+
+
+def _scored(snapshot: Snapshot, place: int) -> _Scored:
+    """Load a row as `sweep compare` does, but without reading the whole table again."""
+    row = snapshot.row(place)
+    scores = snapshot.scores(row["point_id"])
+    truth, index, group, fold, score = (
+        scores[column].to_numpy() for column in ("class", "index", "group", "fold", "score")
+    )
+    ratings = Ratings(score, Cases(truth, fold, group), row["training_share"])
+    return _Scored(row, ratings, 2 * index + truth)
+
+
+def _compare(snapshot: Snapshot, first: int, second: int, tails: Tails) -> comparison.Comparison:
+    a, b = _scored(snapshot, first), _scored(snapshot, second)
+    paired = a.row["cases_id"] == b.row["cases_id"] and (a.numbers, b.numbers)
+    return comparison.compare(a.ratings, b.ratings, paired=paired, tails=tails)
+
+
+def names_of(snapshot: Snapshot, places: Sequence[int]) -> list[str]:
+    """Name rows by what tells them apart if that is short, and otherwise by their ids."""
+    apart = [axis for axis in snapshot.axes.values() if len(set(axis.codes[list(places)])) > 1]
+    names = [
+        ", ".join(axis.phrase(axis.codes[place]) for axis in apart if axis.codes[place] != ANY)
+        for place in places
+    ]
+    if all(0 < len(name) <= _LONGEST_NAME for name in names):
+        return names
+    return [snapshot.row(place)["point_id"][:8] for place in places]
+
+
+def roc(snapshot: Snapshot, places: Sequence[int]) -> Lines:
+    """Return the ROC curves of some rows. The area under each is its `auc`."""
+    series = []
+    for place, name in zip(places, names_of(snapshot, places), strict=True):
+        one = _scored(snapshot, place)
+        x, y = roc_curve(one.ratings)
+        kept = np.unique(np.linspace(0, len(x) - 1, min(len(x), _MOST_CORNERS)).round().astype(int))
+        name = f"{name}, AUC {one.row['auc']:.3f}"
+        series.append(Series(name, x[kept], y[kept], markers=False))
+    return Lines(
+        Scale("False positive fraction", limits=(0, 1)),
+        Scale("True positive fraction", limits=(0, 1)),
+        series,
+        title="ROC curve",
+        diagonal=True,
+    )
+
+
+def histograms(snapshot: Snapshot, place: int) -> Lines:
+    """Return both classes' scores. Each fold has its own template, so each is standardised."""
+    ratings = _scored(snapshot, place).ratings
+    cases = ratings.cases
+    mean, variance = cases.moments(ratings.scores)
+    spread = np.sqrt(variance.mean(axis=1))
+    scores = (ratings.scores - mean[cases.fold, 0]) / np.where(spread, spread, 1)[cases.fold]
+    edges = np.histogram_bin_edges(scores, int(np.clip(math.sqrt(len(scores)), 8, 50)))
+    series = []
+    for name, own in (("Signal absent", ~cases.present), ("Signal present", cases.present)):
+        counts = np.histogram(scores[own], edges)[0]
+        steps = np.concatenate([[0], np.repeat(counts, 2), [0]])
+        series.append(Series(name, np.repeat(edges, 2), steps, markers=False, filled=True))
+    top = 1.25 * max(float(np.max(one.y)) for one in series)
+    return Lines(
+        Scale("Score (SDs above its fold's absent mean)"),
+        Scale("Cases", limits=(0, top)),
+        series,
+        title="Held-out scores",
+    )
+
+
+def difference(snapshot: Snapshot, first: int, second: int) -> str:
+    """Say how two rows' AUCs differ."""
+    found = _compare(snapshot, first, second, TWO_SIDED)
+    how = "Paired, on the same cases" if found.paired else "Unpaired, as the cases differ"
+    chance = "p < 0.0001" if found.p_value < 1e-4 else f"p = {found.p_value:.2g}"
+    verdict = "" if _resolved(found) else " The cases cannot resolve a difference."
+    return (
+        f"{how}: AUC difference {found.difference:+.4f} "
+        f"(95% interval {found.low:+.4f} to {found.high:+.4f}), {chance}.{verdict}"
+    )
+
+
+def _resolved(found: comparison.Comparison) -> bool:
+    return found.low > 0 or found.high < 0
+
+
+def _extremes(snapshot: Snapshot, rows: Array) -> comparison.Comparison:
+    """Compare the best row with the worst. They were picked, so allow for every pair."""
+    auc = snapshot.figure("auc")[rows]
+    order = rows[np.argsort(auc, kind="stable")]
+    tail = 0.025 / math.comb(len(rows), 2)
+    return _compare(snapshot, int(order[-1]), int(order[0]), (tail, tail))
+
+
+def verdicts(snapshot: Snapshot, cut: Slice, *, heat: bool = False) -> list[str]:
+    """Name the curves, or the axes of a heat map, along which the cases resolve no effect."""
+    done = np.isfinite(snapshot.figure("auc"))
+    sentences = []
+    turned = [Slice(cut.figure, cut.by, cut.x, cut.held, cut.rows)] if heat and cut.by else []
+    for one in (cut, *turned):
+        tested = {}
+        for name, rows in groups(one):
+            rows = rows[done[rows] & (one.x.codes[rows] != ANY)]
+            if len(np.unique(one.x.codes[rows])) > 1:
+                tested[name] = _extremes(snapshot, rows)
+        if flat := {name: found for name, found in tested.items() if not _resolved(found)}:
+            sentences.append(_no_effect(one, flat, bool(done[one.rows].all())))
+    return sentences
+
+
+def _no_effect(cut: Slice, flat: dict[str, comparison.Comparison], complete: bool) -> str:
+    widest = max(flat.values(), key=lambda found: found.difference)
+    where = ""
+    if cut.by:
+        unit = f" {cut.by.unit}" if cut.by.unit and "/ " not in cut.by.unit else ""
+        where = f" for {words.lowered(cut.by.name)} {words.listed(list(flat), 'or')}{unit}"
+    return (
+        f"{cut.x.name} has no effect on AUC that these cases can resolve{where}"
+        f"{'' if complete else ', in the rows so far'}: best and worst differ by "
+        f"{'at most ' if len(flat) > 1 else ''}{widest.difference:.4f} "
+        f"(simultaneous 95% interval {widest.low:+.4f} to {widest.high:+.4f})."
+    )

@@ -1,0 +1,148 @@
+"""The dashboard's calls and its guard, over real HTTP on loopback."""
+
+import base64
+import csv
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import sweep
+from sweep.errors import InputError
+from sweep.views import limited_sql
+from sweep.views.dashboard import dashboard_app
+from sweep.views.door import open_door
+from sweep.views.snapshot import Snapshot
+from sweep.views.status import status
+from tests.studies import noise, study, write_store
+from tests.views.folders import MARKUP, contents, http, partly, served
+
+
+@pytest.fixture(scope="module")
+def door(crossed):
+    opened = open_door()
+    with served(dashboard_app(crossed, opened.token), opened):
+        yield opened
+
+
+@pytest.fixture
+def web(door):
+    with http(door.link, door.token) as connected:
+        yield connected
+
+
+def test_it_listens_on_loopback_with_a_random_token(monkeypatch):
+    monkeypatch.delenv("SWEEP_TOKEN", raising=False)
+    first, second = open_door(), open_door()
+    monkeypatch.setenv("SWEEP_TOKEN", "lasting-secret")
+    third = open_door()
+    with first.listener, second.listener, third.listener:
+        host, port = first.listener.getsockname()
+        assert host == "127.0.0.1"
+        assert first.link == f"http://127.0.0.1:{port}/?token={first.token}"
+        assert len(first.token) >= 32
+        assert first.token != second.token
+        assert third.token == "lasting-secret"
+        assert third.token not in third.link
+        with pytest.raises(InputError, match="give another --port"):
+            open_door(port=port)
+
+
+@pytest.mark.parametrize("path", ["/", "/view/status", "/static/style.css", "/openapi.json"])
+def test_every_path_needs_the_token_and_its_own_origin(door, web, path):
+    with http(door.link, None) as stranger:
+        assert stranger.get(path).status_code == 401
+        assert stranger.get(path, params={"token": "wrong é"}).status_code == 401
+        assert stranger.get(path, headers={"Authorization": "Bearer wrong"}).status_code == 401
+        upgrade = {"Connection": "Upgrade", "Upgrade": "websocket"}
+        assert stranger.get(path, headers=upgrade).status_code == 401
+        allowed = stranger.get(path, params={"token": door.token})
+    assert allowed.status_code == 200
+    assert "set-cookie" not in allowed.headers
+    for origin in ("http://127.0.0.1:1", "null"):
+        assert web.get(path, headers={"Origin": origin}).status_code == 403
+    assert web.get(path, headers={"Origin": str(web.base_url).rstrip("/")}).status_code == 200
+
+
+def test_the_table_is_filtered_sorted_and_downloaded_as_text(crossed, web):
+    filters = {"observer": "SCRIPT", "signal_amplitude": "40..70", "auc": ">0.5"}
+    asked = {"filters": filters, "sort": "auc", "descending": True}
+    rows = sweep.results(crossed)
+    rows = rows[(rows.observer == MARKUP) & rows.signal_amplitude.isin([40, 70])]
+    expected = sorted(rows.auc, reverse=True)
+    page = web.post("/view/table", json=asked).json()
+    assert [row[page["columns"].index("auc")] for row in page["rows"]] == [
+        f"{auc:.4f}" for auc in expected
+    ]
+    text = web.post("/view/table?download=true", json=asked).text
+    saved = list(csv.DictReader(io.StringIO(text)))
+    assert [float(row["auc"]) for row in saved] == expected
+    assert {row["observer"] for row in saved} == {f"'{MARKUP}"}
+    refused = web.post("/view/table", json={"filters": {"auc": "high"}})
+    assert "auc: filter a number as in" in refused.json()["detail"]
+
+
+def test_a_choice_that_the_study_lost_falls_back(web):
+    asked = {"x": "gone", "figure": "gone", "fixed": {"viewing_slices_per_s": "5", "gone": "1"}}
+    assert web.post("/view/plot", json=asked).json()["controls"]["x"] == "signal_amplitude"
+
+
+def test_no_view_writes_to_the_folder(crossed, web):
+    before = contents(crossed)
+    point = web.get("/view/row?place=0").raise_for_status().json()["id"]
+    for path in ("status", f"sight?id={point}", f"pictures?id={point}&at=1", "panels"):
+        web.get(f"/view/{path}").raise_for_status()
+    for path in ("plot", "verdicts", "table"):
+        web.post(f"/view/{path}", json={"heat": True}).raise_for_status()
+    assert contents(crossed) == before
+
+
+def test_the_pictures_are_the_chosen_case_and_slice(tmp_path, run):
+    absent, present = noise(30), noise(30, seed=1)
+    store = write_store(tmp_path / "own.zarr", absent=absent, present=present)
+    folder = run(images={"store": store}, signal=None, vision={})
+    point, opened = sweep.results(folder).point_id[0], open_door()
+    with served(dashboard_app(folder, "t"), opened), http(opened.link, "t") as web:
+        asked = {"id": point, "at": 3, "case": 7, "present": True}
+        pictures = web.get("/view/pictures", params=asked).json()
+        assert "from 1 to 30" in web.get("/view/pictures", params=asked | {"case": 31}).text
+    assert [one["title"] for one in pictures] == ["As stored", "As displayed", "As perceived"]
+    shown = np.array(Image.open(io.BytesIO(base64.b64decode(pictures[0]["png"].split(",")[1]))))
+    case = present[6].astype(float)
+    assert np.abs(shown - 255 * (case[3] - case.min()) / np.ptp(case)).max() <= 0.5
+
+
+def test_an_interrupted_run_shows_its_counts_and_reasons(tmp_path, client):
+    document = study(grid={"signal.amplitude": [10, 20, 30, 40]})
+    shown = status(tmp_path, Snapshot(partly(tmp_path, document, client, "out of memory")))
+    assert (shown["state"], shown["rows"], shown["total"]) == ("interrupted", 3, 4)
+    assert [(f["reason"], f["count"]) for f in shown["failures"]] == [("out of memory", 1)]
+
+
+def test_sql_gives_plain_columns(crossed):
+    found = limited_sql.query(crossed, "SELECT sum(n_absent) a, 1.5 a, [1, 2] b FROM results")
+    assert found.to_pylist() == [{"a": 60 * 40, "a_1": 1.5, "b": "[1, 2]"}]
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("SELECT * FROM read_text('{own}')", "disabled"),
+        ("COPY results TO '{own}'", "one SELECT"),
+        ("SELECT max(hash(range)) FROM range(1000000000000)", "took over 1 s"),
+        ("SELECT * FROM range(1000000)", "over 100,000 rows"),
+        ("SELECT length(repeat(range::VARCHAR, 900000000)) FROM range(1)", "narrow it|Memory"),
+    ],
+)
+def test_sql_stays_within_the_table_and_its_limits(
+    crossed, tmp_path, monkeypatch, statement, message
+):
+    own = tmp_path / "private.txt"
+    own.write_text("private")
+    monkeypatch.setattr(limited_sql, "SECONDS", 1)
+    monkeypatch.setattr(limited_sql, "MEMORY_BYTES", 5 * 10**8)
+    with pytest.raises(InputError, match=message):
+        limited_sql.query(crossed, statement.format(own=own))
+    assert own.read_text() == "private"
