@@ -1,0 +1,239 @@
+"""The HTTP API, and the pages that list the studies."""
+
+import functools
+import importlib.metadata
+import threading
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+import pyarrow as pa
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Path, Query, Request
+from fastapi.responses import HTMLResponse, Response, StreamingResponse
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel, Field
+
+from observers.settings import SettingError
+from sweep import table
+from sweep.errors import InputError
+from sweep.optimize import jobs as searches
+from sweep.service.admission import Admission, parse
+from sweep.service.extension import extended
+from sweep.service.jobs import Job, Jobs, QueueFull, State, UnknownStudy
+from sweep.service.runner import counts_of
+from sweep.study.problems import in_file
+from sweep.table.files import PLAN
+from sweep.views import dashboard, export, limited_sql
+from sweep.views.snapshot import Watcher
+from sweep.views.templates import render
+from sweep.views.web import new_app, problem
+
+Form = Literal["json", "csv", "parquet"]
+_MEDIA = {
+    "json": "application/json",
+    "csv": "text/csv",
+    "parquet": "application/vnd.apache.parquet",
+}
+_STUDY_MEDIA = {"application/toml": "TOML", "application/json": "JSON"}
+_EXAMPLE = {
+    "images": {"generate": "white", "count": 200, "shape": [16, 16], "pixel_mm": 0.2},
+    "signal": {"shape": "gaussian", "fwhm_mm": 1, "amplitude": 30},
+    "observers": {"matched": {"kind": "npw"}},
+    "grid": {"acquisition": {"noise_level": [0, 100]}},
+}
+
+
+class Problem(BaseModel):
+    """Why a request was refused."""
+
+    detail: str
+
+
+class Progress(BaseModel):
+    """Counts of rows, and while a study runs, what it is doing."""
+
+    total: int
+    computed: int = 0
+    reused: int = 0
+    failed: int = 0
+    fraction: float = Field(description="The share of the rows that are finished or failed.")
+    stage: str | None = None
+    seconds_left: float | None = None
+    workers: int | None = None
+
+
+class Study(BaseModel):
+    """A submitted study. One in which only some points failed is `done`."""
+
+    id: str
+    name: str
+    state: State
+    error: str | None
+    submitted: datetime
+    progress: Progress
+
+
+def _described(jobs: Jobs, job: Job) -> Study:
+    counts, live = job.counts, dict[str, Any]()
+    if (running := jobs.running) and running.id == job.id and job.state == "running":
+        now = running.progress
+        counts = counts_of(now) if now.total else counts
+        live = {"stage": now.stage, "seconds_left": now.seconds_left, "workers": now.workers}
+    had = sum(counts.get(key, 0) for key in ("computed", "reused", "failed"))
+    progress = Progress(**{**live, **counts}, fraction=min(1, had / max(counts["total"], 1)))
+    when = datetime.fromtimestamp(job.submitted, UTC)
+    return Study(
+        id=job.id,
+        name=job.name,
+        state=job.state,
+        error=job.error,
+        submitted=when,
+        progress=progress,
+    )
+
+
+async def _upload(request: Request) -> tuple[bytes, str]:
+    media = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media not in _STUDY_MEDIA:
+        raise HTTPException(415, f"set Content-Type to {' or '.join(_STUDY_MEDIA)}")
+    return await request.body(), _STUDY_MEDIA[media]
+
+
+Upload = Annotated[tuple[bytes, str], Depends(_upload)]
+
+
+def _takes(example: dict[str, Any]) -> dict[str, Any]:
+    """Describe a body that we parse ourselves."""
+    content = {
+        "application/json": {"schema": {"type": "object"}, "example": example},
+        "application/toml": {"schema": {"type": "string"}},
+    }
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def _rows(rows: pa.Table, form: Form) -> Response:
+    if form == "json":
+        return StreamingResponse(export.as_json(rows), media_type=_MEDIA[form])
+    content = export.as_csv(rows) if form == "csv" else export.as_parquet(rows)
+    return Response(content, media_type=_MEDIA[form])
+
+
+_ROWS: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "Rows. JSON is a list of objects.",
+        "content": {media: {} for media in _MEDIA.values()}
+        | {"application/json": {"schema": {"type": "array", "items": {"type": "object"}}}},
+    }
+}
+
+
+def _api(jobs: Jobs, admission: Admission) -> APIRouter:
+    router = APIRouter(
+        prefix="/api/studies",
+        # The guard checks the token. This only tells OpenAPI about it.
+        dependencies=[Depends(HTTPBearer(auto_error=False))],
+        responses={"4XX": {"model": Problem, "description": "Refused; `detail` says why."}},
+    )
+    extending = threading.Lock()
+
+    async def known(id: Annotated[str, Path(description="As a submission returned it.")]) -> Job:
+        return jobs.get(id)
+
+    Known = Annotated[Job, Depends(known)]
+
+    @router.post("", status_code=201, openapi_extra=_takes(_EXAMPLE))
+    def submit(
+        upload: Upload, name: Annotated[str, Query(pattern=r"^[^/\x00-\x1f]{1,100}$")] = "study"
+    ) -> Study:
+        """Queue a study. Its paths start at the service's root."""
+        jobs.check_room()
+        study = admission.load(parse(*upload, name), name)
+        return _described(jobs, jobs.add(name, study.document, admission.admit(study, jobs.folder)))
+
+    @router.get("")
+    async def studies() -> list[Study]:
+        """List the studies, oldest first."""
+        return [_described(jobs, job) for job in jobs.all()]
+
+    @router.get("/{id}")
+    async def study(job: Known) -> Study:
+        """Give a study's state and progress."""
+        return _described(jobs, job)
+
+    @router.get("/{id}/results", responses=_ROWS, response_class=Response)
+    def results(job: Known, format: Form = "json") -> Response:
+        """Give the rows so far, in the grid's order."""
+        if not (jobs.folder / job.id / PLAN).exists():
+            keys = ("point_id", "observer", "status")
+            return _rows(pa.schema(dict.fromkeys(keys, pa.string())).empty_table(), format)
+        return _rows(table.results(jobs.folder / job.id), format)
+
+    @router.post("/{id}/query", responses=_ROWS, response_class=Response)
+    def query(job: Known, asked: dashboard.SqlRequest, format: Form = "json") -> Response:
+        """Run one read-only SELECT."""
+        if not (jobs.folder / job.id / PLAN).exists():
+            raise HTTPException(409, f"the study is {job.state} and has no table yet")
+        return _rows(limited_sql.query(jobs.folder / job.id, asked.sql), format)
+
+    @router.get("/{id}/answer")
+    def answer(job: Known) -> dict[str, Any]:
+        """Give what a study's `[optimize]` or `[calibrate]` section found."""
+        if (found := searches.answer(jobs.folder / job.id)) is None:
+            raise HTTPException(409, f"the study is {job.state}, and no search has given an answer")
+        return found
+
+    @router.post("/{id}/cancel")
+    def cancel(job: Known) -> Study:
+        """Stop a study. Its finished rows stay."""
+        return _described(jobs, jobs.cancel(job.id))
+
+    @router.post("/{id}/resume")
+    def resume(job: Known) -> Study:
+        """Queue a study again, for the rows that it lacks or that failed."""
+        return _described(jobs, jobs.again(job.id))
+
+    @router.post("/{id}/extend", openapi_extra=_takes({"grid": {"acquisition.noise_level": [50]}}))
+    def extend(job: Known, upload: Upload) -> Study:
+        """Add the values and points of a `grid` to the study's own. Only new rows are computed."""
+        addition, folder = parse(*upload, job.name), jobs.folder / job.id
+        with extending, in_file(job.name):
+            before = admission.load(jobs.get(job.id).document, job.name)
+            if searches.wanted(before):
+                raise SettingError("grid", "a search cannot be extended; submit a new study")
+            had = admission.check(before, folder)
+            after = admission.load(extended(before, had, addition), job.name)
+            rows = admission.check(after, folder)
+            if not {row.point_id for row in had} <= {row.point_id for row in rows}:
+                raise SettingError("grid", "this would change the rows so far; submit a new study")
+            return _described(jobs, jobs.again(job.id, after.document, len(rows)))
+
+    return router
+
+
+def service_app(jobs: Jobs, admission: Admission, token: str) -> FastAPI:
+    """Return the whole service: the API, the list of studies, and a dashboard for each."""
+    app = new_app(
+        token, title="observer-sweep", version=importlib.metadata.version("observer-sweep")
+    )
+    app.include_router(_api(jobs, admission))
+
+    def refuse(status: int, _: Request, error: InputError) -> Response:
+        return problem(str(error), status)
+
+    app.add_exception_handler(UnknownStudy, functools.partial(refuse, 404))
+    app.add_exception_handler(QueueFull, functools.partial(refuse, 429))
+
+    @app.get("/", include_in_schema=False)
+    def home() -> Response:
+        return HTMLResponse(render("studies.html", token=token))
+
+    watchers = functools.lru_cache(maxsize=8)(Watcher)
+
+    def watcher(study: str) -> Watcher:
+        return watchers(jobs.folder / jobs.get(study).id)
+
+    def standing(watched: Watcher) -> dict[str, Any]:
+        job = jobs.get(watched.folder.name)
+        return {"name": job.name, "state": job.state, "error": job.error}
+
+    app.include_router(dashboard.routes(watcher, "../../", standing), prefix="/studies/{study}")
+    return app

@@ -1,0 +1,44 @@
+import contextlib
+import threading
+
+import pytest
+
+from sweep.service import Client
+from sweep.service.admission import Limits
+from sweep.service.confinement import Confinement
+from sweep.service.server import serving
+from sweep.views.door import open_door
+from tests.views.folders import http
+
+
+class Service:
+    """A real service on loopback, whose queue stands still until `start`."""
+
+    def __init__(self, stack, root, where, limits):
+        door = open_door()
+        self._stack, self.root, self.link, self.token = stack, root, door.link, door.token
+        self._runner = stack.enter_context(serving(door, Confinement(root), limits, where))
+        self.client = Client(door.link, door.token)
+        self.web = stack.enter_context(http(door.link, door.token))
+
+    def start(self):
+        thread = threading.Thread(target=self._runner.work)
+        thread.start()
+        self._stack.callback(thread.join)
+        self._stack.callback(self._runner.stopping.set)
+        return self
+
+    def close(self):
+        self._stack.close()
+
+
+@pytest.fixture
+def serve(tmp_path, client):
+    with contextlib.ExitStack() as stack:
+
+        def opened(**limits):
+            (root := tmp_path / "root").mkdir(exist_ok=True)
+            own = stack.enter_context(contextlib.ExitStack())
+            return Service(own, root, client, Limits(**limits))
+
+        yield opened
