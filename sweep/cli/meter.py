@@ -34,7 +34,7 @@ def _detail(progress: Progress) -> str:
     done = progress.computed + progress.reused + progress.failed
     words = [f"{done:,} of {progress.total:,} rows"] if progress.total else []
     words += [f"{progress.failed:,} failed"] if progress.failed else []
-    left = progress.seconds_left
+    left = progress.seconds_left if progress.fraction < 1 else None
     return ", ".join(words + ([f"{duration(left)} left"] if left is not None else []))
 
 

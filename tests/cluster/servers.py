@@ -102,7 +102,7 @@ class Slurm:
         keys = {"kind": "slurm", "memory": "2 GB", "host": "127.0.0.1", "wait": "2 min"} | keys
         keys.setdefault("shared_directory", str(self._folder / "shared"))
         file = self._folder / "slurm.toml"
-        file.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items()))
+        file.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items() if v))
         return file
 
     def jobs(self, states="PENDING,RUNNING,COMPLETING"):
