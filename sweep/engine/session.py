@@ -96,9 +96,9 @@ class Session:
         heartbeat = self._beating()
 
         earlier = self.writer.previous_plan()
+        plan, record = plan_table(rows), _record(study, axes, self.evaluator.cache)
         with in_file(study.name):
             tree = self.evaluator.prepare(missing)
-        plan, record = _plan(rows), _record(study, axes, self.evaluator.cache)
         self.writer.set_plan(plan, record)
         heartbeat.record(record | {"settings": _values(plan)})
         try:
@@ -141,7 +141,8 @@ class Session:
                 save([row for row in rest if row.point_id not in tried])
 
 
-def _plan(rows: Sequence[Row]) -> pa.Table:
+def plan_table(rows: Sequence[Row]) -> pa.Table:
+    """Return the keys and settings of some rows."""
     keys = {
         "point_id": pa.array([row.point_id for row in rows], pa.string()),
         "observer": pa.array([row.point.name for row in rows], pa.string()),
