@@ -1,6 +1,6 @@
 """Estimate how many workers a million-point study can keep busy.
 
-    python benchmarks/scale.py [--points 1000000] [--workers 500]
+    python benchmarks/scale.py [--points 1000000] [--workers 500] [--side 64]
 
 The study is planned in full. One of its batches is computed here, for the workers' CPU time and
 the bytes that move. Several more go through a real scheduler and into a real results folder, with
@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 import cluster
-from sweep.engine import tasks
+from sweep.engine import bundles, tasks
 from sweep.engine.batches import Batch, Fits, Tree
 from sweep.engine.dispatch import dispatch
 from sweep.engine.results import Result
@@ -34,13 +34,19 @@ WORKER_BYTES = 2 * 10**9
 SAMPLE_BATCHES = 12
 
 
-def study(points: int) -> dict[str, Any]:
-    """Return a study of 1,600 stacks of 32x64x64, with masking, and about this many points."""
+def study(points: int, side: int) -> dict[str, Any]:
+    """Return a study of 1,600 stacks of 32 slices, with masking, and about this many points."""
 
     def axis(low: float, high: float, steps: int) -> list[float]:
         return np.geomspace(low, high, steps).tolist()
 
-    images = {"generate": "power_law", "count": 1600, "shape": [32, 64, 64], "mean": 2000, "sd": 60}
+    images = {
+        "generate": "power_law",
+        "count": 1600,
+        "shape": [32, side, side],
+        "mean": 2000,
+        "sd": 60,
+    }
     channels = {"kind": "laguerre_gauss", "count": 5, "width_px": 15}
     return {
         "images": images | {"pixel_mm": 0.2, "slice_mm": 1},
@@ -64,25 +70,27 @@ def timed(times: dict[str, float], name: str) -> Iterator[None]:
     times[name] = times.get(name, 0) + time.process_time() - began
 
 
-def compute(batch: Batch, times: dict[str, float]) -> tuple[Result, dict[str, int]]:
+def compute(batch: Batch, share_s: float, times: dict[str, float]) -> tuple[Result, dict[str, int]]:
     """Compute a batch as if each task went to another worker. Return a row, and the bytes."""
     from sweep.engine.program import Program
 
     job = pickle.dumps(batch.job)
     tasks.project(batch.job, batch.blocks[0], True, None)  # Loads the compiled kernels.
-    projected = []
-    for place, block in enumerate(batch.blocks):
+    groups, all_fits = bundles.bundle(batch, share_s)
+    projected: list[Any] = []
+    for group in groups:
         with timed(times, "setup"):
             program = Program(pickle.loads(job), {})
         with timed(times, "project"), tasks._one_thread():
-            projected.append(program.run(block, first=place == 0))
+            for block in group:
+                projected.append(program.run(block, first=not projected))
     with timed(times, "fit"):
-        results = [tasks.fit(fits, *projected) for fits in batch.fits]
+        results = [tasks.fit(fits, *projected) for fits in all_fits]
     assert not any(result.error for part in results for result in part)
     return results[0][0], {
         "store to workers": sum(len(b.rows) * b.cases.case_bytes for b in batch.blocks),
-        "worker to worker": len(batch.fits) * sum(len(pickle.dumps(p)) for p in projected),
-        "driver to workers": len(batch.blocks) * len(job),
+        "worker to worker": len(all_fits) * sum(len(pickle.dumps(p)) for p in projected),
+        "driver to workers": len(groups) * len(job),
         "workers to driver": sum(len(pickle.dumps(part)) for part in results),
     }
 
@@ -106,54 +114,67 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--points", type=int, default=10**6)
     parser.add_argument("--workers", type=int, default=500)
+    parser.add_argument("--side", type=int, default=64, help="pixels along a slice's edge")
     options = parser.parse_args()
     times: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as out, Session(out, cluster.describe(2)) as session:
         evaluator = session.evaluator
         with timed(times, "plan"):
-            rows = evaluator.plan(load(study(options.points)).points())
+            rows = evaluator.plan(load(study(options.points, options.side)).points())
             tree, table = Tree(rows), plan_table(rows)
         evaluator.sources.generate([root.source for root in tree.roots], evaluator.workers)
         with timed(times, "save plan"):
             session.writer.set_plan(table, {})
         batches = tree.batches(options.workers, WORKER_BYTES)
         batch = next(batches)
-        row, moved = compute(batch, times)
+        row, moved = compute(batch, share_s := tree.seconds / options.workers, times)
 
         evaluator.workers.client.run(answer_at_once, row)
         sampled = 0
+        # Our two workers get the share of two of the many, and so tasks of the same length.
         with timed(times, "driver"):
             sample = itertools.islice(batches, SAMPLE_BATCHES)
-            for results in dispatch(evaluator.workers, sample, tree.seconds):
+            for results in dispatch(evaluator.workers, sample, 2 * share_s):
                 began = time.thread_time()
                 session.writer.append(results)
                 times["write"] = times.get("write", 0) + time.thread_time() - began
                 sampled += len(results)
         disk = sum(file.stat().st_size for file in Path(out, "scores").iterdir())
-    report(options.workers, len(rows), batch, times, moved, sampled, disk / sampled)
+    report(
+        options.workers,
+        len(rows),
+        bundles.bundle(batch, share_s),
+        times,
+        moved,
+        sampled,
+        disk / sampled,
+    )
 
 
 def report(
     workers: int,
     points: int,
-    batch: Batch,
+    batch: tuple[list[Any], list[Fits]],
     times: dict[str, float],
     moved: dict[str, int],
     sampled: int,
     disk: float,
 ) -> None:
     """Print the measurements for a row, and what follows from them."""
-    size, count = sum(len(fits.rows) for fits in batch.fits), len(batch.blocks)
+    groups, all_fits = batch
+    size, count = sum(len(fits.rows) for fits in all_fits), len(groups)
     # One worker alone would prepare each batch once.
     useful = (times["project"] + times["fit"] + times["setup"] / count) / size
     spent = (times["project"] + times["fit"] + times["setup"]) / size
     driver, task = times["driver"] / sampled, (times["project"] + times["setup"]) / count
-    fit = times["fit"] / len(batch.fits)
+    fit = times["fit"] / len(all_fits)
     print(f"{points:,} points; planning {times['plan']:.0f} s, before any worker is asked for")
     print(f"driver's peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
-    print(f"a batch: {size} rows, {count} tasks of {task:.2f} s, {len(batch.fits)} of {fit:.2f} s")
+    print(f"a batch: {size} rows, {count} tasks of {task:.2f} s, {len(all_fits)} of {fit:.2f} s")
     print(f"a row: {1e3 * spent:.1f} ms on workers, of which {1e3 * useful:.1f} ms is needed once")
-    print(f"a row: {1e3 * driver:.3f} ms in the driver ({1e3 * times['write'] / sampled:.3f} writing)")
+    print(
+        f"a row: {1e3 * driver:.3f} ms in the driver ({1e3 * times['write'] / sampled:.3f} writing)"
+    )
     print(f"a row: {disk / 1e3:.1f} kB of scores on disk")
     print(f"the driver can keep {spent / driver:,.0f} workers busy")
     for n in sorted({100, 250, workers, 1000}):

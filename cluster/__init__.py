@@ -1,6 +1,6 @@
 """Dask clients from a description of a cluster. Importing this package does not import Dask."""
 
-from cluster.connection import connect, dashboard_link, notes, waiting_for
+from cluster.connection import connect, dashboard_link, notes, wait_limit, waiting_for
 from cluster.description import Capacity, Description
 from cluster.errors import ClusterError
 from cluster.reading import describe
@@ -13,5 +13,6 @@ __all__ = [
     "dashboard_link",
     "describe",
     "notes",
+    "wait_limit",
     "waiting_for",
 ]

@@ -6,6 +6,7 @@ import time
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,8 +19,19 @@ from cluster.units import duration
 if TYPE_CHECKING:
     from distributed import Client, SpecCluster
 
-_pools: "weakref.WeakKeyDictionary[Client, Pool]" = weakref.WeakKeyDictionary()
-_notes: "weakref.WeakKeyDictionary[Client, list[str]]" = weakref.WeakKeyDictionary()
+FOREIGN_WAIT_S = 3600.0
+"""How long a client that we did not open may have no worker."""
+
+
+@dataclass
+class _Opened:
+    wait_s: float
+    pool: Pool | None = None
+    dashboard: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+_opened: "weakref.WeakKeyDictionary[Client, _Opened]" = weakref.WeakKeyDictionary()
 
 
 @contextmanager
@@ -39,24 +51,34 @@ def connect(
             from cluster.existing import join
 
             assert isinstance(description, Existing)
-            yield stack.enter_context(join(description))
+            client = stack.enter_context(join(description))
+            _opened[client] = _Opened(description.wait)
+            yield client
 
 
 def waiting_for(client: "Client") -> str:
     """Say what a cluster's missing workers wait for. Raise `ClusterError` if none can come."""
-    return _pools[client].waiting_for() if client in _pools else ""
+    pool = _about(client).pool
+    return pool.waiting_for() if pool else ""
+
+
+def wait_limit(client: "Client") -> float:
+    """Return how many seconds a run should go on with no worker."""
+    return _about(client).wait_s
 
 
 def dashboard_link(client: "Client") -> str:
     """Return the address of Dask's dashboard. Dask's own link names the wrong host for ours."""
-    if client in _pools:
-        return f"http://127.0.0.1:{client.cluster.scheduler.http_server.port}/status"
-    return client.dashboard_link
+    return _about(client).dashboard or client.dashboard_link
 
 
 def notes(client: "Client") -> list[str]:
     """Return what a user of a batch queue should know: where the logs and the dashboard are."""
-    return _notes.get(client, [])
+    return _about(client).notes
+
+
+def _about(client: "Client") -> _Opened:
+    return _opened.get(client) or _Opened(FOREIGN_WAIT_S)
 
 
 def _local(stack: ExitStack, local: Local, folder: Path, preload: Sequence[str]) -> "Client":
@@ -76,7 +98,7 @@ def _local(stack: ExitStack, local: Local, folder: Path, preload: Sequence[str])
 
     stack.enter_context(scheduler.quiet())
     cluster = stack.enter_context(scheduler.serve(folder, local.dashboard_port, host="127.0.0.1"))
-    client = _attach(stack, cluster, pool)
+    client = _attach(stack, cluster, pool, local.wait)
     launcher.announce(cluster.scheduler_address)
     deadline = time.monotonic() + local.wait
     while len(cluster.scheduler.workers) < max(1, size.min):
@@ -100,25 +122,25 @@ def _queue(stack: ExitStack, queue: Queue, folder: Path, preload: Sequence[str])
         scheduler.serve(folder, queue.dashboard_port, security, **address)
     )
     launcher = queues.Jobs(queue, cluster.scheduler_address, shared, preload)
-    client = _attach(stack, cluster, Pool(launcher, queue.jobs, queue.idle))
+    client = _attach(stack, cluster, Pool(launcher, queue.jobs, queue.idle), queue.wait)
     port = scheduler.dashboard_port(cluster)
-    _notes[client] = [
+    _opened[client].notes = [
         f"Job logs: {shared}",
         f"Dask's dashboard: run `{batch.tunnel(port)}`, then open http://localhost:{port}/status",
     ]
     return client
 
 
-def _attach(stack: ExitStack, cluster: "SpecCluster", pool: Pool) -> "Client":
+def _attach(stack: ExitStack, cluster: "SpecCluster", pool: Pool, wait_s: float) -> "Client":
     from distributed import Client
 
-    from cluster.scheduler import SchedulerGauge
+    from cluster.scheduler import SchedulerGauge, dashboard_port
 
     client = Client(cluster, set_as_default=False)
     stack.callback(client.close)
     stack.callback(pool.close)
     pool.watch(SchedulerGauge(cluster))
-    _pools[client] = pool
+    _opened[client] = _Opened(wait_s, pool, f"http://127.0.0.1:{dashboard_port(cluster)}/status")
     return client
 
 

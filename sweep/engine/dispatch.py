@@ -7,16 +7,19 @@ again in halves, and a row fails only when it has killed workers with nothing el
 import uuid
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cluster import ClusterError
-from sweep.engine import tasks, training
+from sweep.engine import bundles, tasks, training
 from sweep.engine.batches import Batch, Fits
 from sweep.engine.flight import Flight, WorkerDied
-from sweep.engine.guard import Packed
+from sweep.engine.guard import pack
 from sweep.engine.results import Result, reason
 from sweep.engine.workers import Workers
 from sweep.errors import Cancelled, InputError
+
+if TYPE_CHECKING:
+    from distributed import Future
 
 _MOST_TRAINING_TASKS = 8
 _MOST_SUSPECTS = 8
@@ -47,11 +50,11 @@ def dispatch(
                 if not (batch := halves.pop() if halves else next(batches, None)):
                     break
                 number += 1
-                _submit(batch, flight, number)
+                _submit(batch, flight, number, seconds)
             if not flight:
                 if not (alone := suspects.pop() if suspects else None):
                     return
-                _submit(alone, flight, number)
+                _submit(alone, flight, number, seconds)
             future, task = flight.next()
             done += task.seconds
             workers.progress.fraction = min(done / seconds, 1.0)
@@ -82,32 +85,31 @@ def dispatch(
                 yield results
 
 
-def _submit(batch: Batch, flight: Flight[_Task], number: int) -> None:
-    from distributed.protocol.pickle import dumps
+def _submit(batch: Batch, flight: Flight[_Task], number: int, study_seconds: float) -> None:
+    blocks, job, store = batch.blocks, pack(batch.job), batch.blocks[0].cases.location
 
-    blocks, name, job = batch.blocks, batch.job.name, Packed(dumps(batch.job))
-    store = blocks[0].cases.location
-
-    def submit(stage: str, index: int, *call: Any, tag: _Task | None = None) -> Any:
+    def submit(stage: str, index: int, *call: Any, **options: Any) -> "Future":
         # Earlier batches go first, so that their rows arrive and their outputs are freed.
-        return flight.submit((f"{stage}-{name}", index), *call, tag=tag, priority=-number)
+        key = f"{stage}-{batch.job.name}", index
+        return flight.submit(key, *call, priority=-number, **options)
 
-    sums = None
+    sums = []
     if any(batch.job.estimated):
         count = min(flight.threads, len(blocks), _MOST_TRAINING_TASKS)
         parts = [
             submit("train", i, store, tasks.sum_training, job, batch.selection, *blocks[i::count])
             for i in range(count)
         ]
-        sums = submit("combine", 0, "", training.combine, *parts)
-    share = _Task(batch.block_seconds / len(blocks), batch)
+        sums = [submit("combine", 0, "", training.combine, after=parts)]
+    groups, all_fits = bundles.bundle(batch, study_seconds / flight.threads)
+    share = _Task(batch.block_seconds / len(groups), batch)
     projected = [
-        submit("project", i, store, tasks.project, job, block, i == 0, sums, tag=share)
-        for i, block in enumerate(blocks)
+        submit("project", i, store, bundles.project, job, group, i == 0, after=sums, tag=share)
+        for i, group in enumerate(groups)
     ]
-    for i, fits in enumerate(batch.fits):
+    for i, fits in enumerate(all_fits):
         tag = _Task(fits.seconds, batch, fits, share)
-        submit("fit", i, "", tasks.fit, Packed(dumps(fits)), *projected, tag=tag)
+        submit("fit", i, "", bundles.fit, fits, after=projected, tag=tag)
 
 
 def _divide(batch: Batch, fits: Fits) -> list[Batch]:

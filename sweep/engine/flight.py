@@ -1,11 +1,14 @@
 """The tasks that are on the cluster now."""
 
-from collections.abc import Callable
+import functools
+import operator
+import pickle
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from sweep.engine.guard import guarded
+from sweep.engine.guard import guarded, pack
 from sweep.engine.versions import identity
 from sweep.engine.watch import POLL_S, Watch
 
@@ -56,15 +59,23 @@ class Flight(Generic[T]):
         location: str,
         function: Callable[..., Any],
         *args: Any,
+        after: Sequence["Future"] = (),
         tag: T | None = None,
         priority: int = 0,
     ) -> "Future":
-        """Start a task that uses the store at `location`. With a tag, `next` will return it."""
+        """Start a task that uses the store at `location`. With a tag, `next` will return it.
+
+        The results of `after` are its last arguments.
+        """
+        from dask.task_spec import Task
+
+        # Sent as bytes: the scheduler need not load them, and a worker that cannot reports that
+        # as the task's error. Given our functions directly, it would crash.
+        call = pack(functools.partial(guarded, identity(), location, function, *args))
+        loaded = Task(None, pickle.loads, call.data)
         client = self._watch.client
         try:
-            future = client.submit(
-                guarded, identity(), location, function, *args, key=key, priority=priority
-            )
+            future = client.submit(operator.call, loaded, *after, key=key, priority=priority)
         except Exception:
             if client.status != "running":
                 raise self._watch.lost() from None
@@ -103,6 +114,10 @@ class Flight(Generic[T]):
             raise WorkerDied("its worker died each time, most often for lack of memory") from None
         except MemoryError:
             raise WorkerDied("its worker ran out of memory") from None
+        except (ImportError, AttributeError):
+            # Most likely a worker with other code, which has an error of its own.
+            self._watch.settle()
+            raise
         except CancelledError:
             # We cancel nothing that we then wait for. Dask does, when the scheduler goes.
             raise self._watch.lost() from None

@@ -20,9 +20,16 @@ _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 @dataclass(frozen=True)
 class Packed:
-    """An argument that many tasks share: pickled once, and never opened by the scheduler."""
+    """An argument that many tasks share: pickled once, and opened once on each worker."""
 
     data: bytes
+
+
+def pack(argument: object) -> Packed:
+    """Pickle as Dask does, so that classes from the user's own script travel too."""
+    from distributed.protocol.pickle import dumps
+
+    return Packed(dumps(argument))
 
 
 @functools.lru_cache(maxsize=2)

@@ -34,7 +34,7 @@ def identity() -> str:
 def require_same(theirs: object, ours: str, who: str) -> None:
     """Refuse another `identity`, or the error that came in its place."""
     if theirs != ours:
-        has = f"has {theirs}" if isinstance(theirs, str) else f"cannot load it ({theirs!r})"
+        has = f"has {theirs}" if isinstance(theirs, str) else f"cannot load it ({theirs})"
         raise ClusterError(f"this run uses {ours}, but {who} {has}; install the same there")
 
 

@@ -31,13 +31,15 @@ QUIET_S, REMIND_S = 3, 300
 class Watch:
     """Follows one client. Call `check` often while waiting for anything."""
 
-    def __init__(
-        self, client: "Client", wait_s: float, progress: Progress, cancelled: threading.Event
-    ) -> None:
+    def __init__(self, client: "Client", progress: Progress, cancelled: threading.Event) -> None:
         self.client = client
         self.threads: dict[str, int] = {}
         """Of each worker, at the last look."""
-        self._wait_s, self._progress, self._cancelled = wait_s, progress, cancelled
+        self._wait_s, self._progress, self._cancelled = (
+            cluster.wait_limit(client),
+            progress,
+            cancelled,
+        )
         self._address = client.scheduler.address
         self._count: futures.Future | None = None
         self._looked_at = 0.0
@@ -47,14 +49,8 @@ class Watch:
         self._say_at = 0.0
 
     def start(self) -> None:
-        """Return once the scheduler and at least one worker are there, and run our code."""
+        """Return once there is a worker."""
         self._empty_since = None
-        try:
-            # The scheduler loads each task's function, although it runs none.
-            theirs = self.call(lambda: self.client.run_on_scheduler(identity))
-        except (ImportError, AttributeError) as error:
-            theirs = error
-        require_same(theirs, identity(), f"the scheduler at {self._address}")
         self._note(self.call(self.client.nthreads))
         # An adaptive cluster starts a worker only when it sees a task.
         demand = None if self.threads else self.client.submit(int, pure=False)
@@ -125,7 +121,7 @@ class Watch:
     def _note(self, threads: dict[str, int]) -> None:
         self.threads, self._progress.workers = threads, len(threads)
         if new := [worker for worker in threads if worker not in self._asked]:
-            # A worker without the package cannot even load the task that would refuse it.
+            # A worker without the package cannot load the check that each task makes.
             ask = self._send(lambda: self.client.run(identity, workers=new, on_error="return"))
             self._answers.append(ask)
         self._asked = set(threads)
@@ -155,6 +151,8 @@ class Watch:
             self._answers.remove(answer)
             found = {} if answer.cancelled() or answer.exception() else answer.result()
             for worker, theirs in found.items():
-                # Any other error means that the worker died while it was being asked.
-                if isinstance(theirs, str | ImportError | AttributeError):
+                # Dask gives a bare Exception for a function that the worker cannot load. Other
+                # errors mean that the worker died while it was being asked.
+                if type(theirs) in (str, Exception) and theirs != identity():
+                    self._asked.discard(worker)
                     require_same(theirs, identity(), f"the worker {worker}")

@@ -22,8 +22,6 @@ logger = logging.getLogger("sweep")
 
 T = TypeVar("T")
 PRELOAD = ("sweep.engine.warm",)
-CLIENT_WAIT_S = 3600
-"""How long the caller's own client may have no worker."""
 _TRIES = 3
 
 
@@ -65,17 +63,16 @@ class Workers:
         return self.watch.client
 
     def _connect(self) -> Watch:
-        where, wait_s = self._where, float(CLIENT_WAIT_S)
+        where = self._where
         if isinstance(where, cluster.Description):
             self.progress.begin(f"Starting on {where}")
             client = self._stack.enter_context(cluster.connect(where, self._scratch, PRELOAD))
-            wait_s = where.wait
         elif (client := where).status != "running":
             raise cluster.ClusterError(f"the Dask client is {client.status}; pass an open one")
         for note in cluster.notes(client):
             logger.warning("%s", note)
         self.progress.dask_dashboard = cluster.dashboard_link(client)
-        watch = Watch(client, wait_s, self.progress, self.cancelled)
+        watch = Watch(client, self.progress, self.cancelled)
         watch.start()
         for callback in self.on_connect:
             callback(client)
