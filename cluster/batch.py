@@ -11,29 +11,27 @@ from typing import Any
 
 from distributed import Security
 
+from cluster import keys
 from cluster.description import Queue
 from cluster.errors import ClusterError
-from cluster.scripts import KEY_FILE
+from cluster.tuning import KEY_FILE
 
 
 @contextmanager
 def run_folder(queue: Queue) -> Iterator[tuple[Path, Security | None]]:
     """Yield a private folder for the jobs' logs, with a key that lasts as long as the run."""
-    security = _temporary_security() if queue.tls else None
     try:
         queue.shared_directory.mkdir(parents=True, exist_ok=True)
         prefix = time.strftime("%Y%m%d-%H%M%S-")
         folder = Path(tempfile.mkdtemp(prefix=prefix, dir=queue.shared_directory))
-        if security:
-            worker = security.get_tls_config_for_role("worker")
-            (folder / KEY_FILE).touch(mode=0o600)
-            (folder / KEY_FILE).write_text(worker["cert"] + worker["key"])
+        if queue.tls:
+            keys.write_key(folder)
     except OSError as error:
         raise ClusterError(
             f"shared_directory: cannot write in {queue.shared_directory}: {error.strerror}"
         ) from None
     try:
-        yield folder, security
+        yield folder, keys.security(folder) if queue.tls else None
     finally:
         with suppress(OSError):
             (folder / KEY_FILE).unlink(missing_ok=True)
@@ -56,12 +54,3 @@ def scheduler_address(queue: Queue) -> dict[str, Any]:
 def tunnel(port: int) -> str:
     """Return the command that brings a loopback port of this host to the user's own computer."""
     return f"ssh -N -L {port}:127.0.0.1:{port} {getpass.getuser()}@{socket.gethostname()}"
-
-
-def _temporary_security() -> Security:
-    try:
-        return Security.temporary()
-    except ImportError:
-        raise ClusterError(
-            "TLS needs cryptography; run `pip install '.[queue]'` in your clone of observer-sweep"
-        ) from None

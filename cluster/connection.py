@@ -94,10 +94,16 @@ def _local(stack: ExitStack, local: Local, folder: Path, preload: Sequence[str])
     pool.fill()
 
     # Imported only now, so that the workers do their own imports meanwhile.
-    from cluster import scheduler
+    from cluster import keys, scheduler
 
+    try:
+        keys.write_key(folder)
+    except OSError as error:
+        raise ClusterError(f"cannot write in {folder}: {error.strerror}") from None
     stack.enter_context(scheduler.quiet())
-    cluster = stack.enter_context(scheduler.serve(folder, local.dashboard_port, host="127.0.0.1"))
+    cluster = stack.enter_context(
+        scheduler.serve(folder, local.dashboard_port, keys.security(folder), host="127.0.0.1")
+    )
     client = _attach(stack, cluster, pool, local.wait)
     launcher.announce(cluster.scheduler_address)
     deadline = time.monotonic() + local.wait

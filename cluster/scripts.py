@@ -15,8 +15,6 @@ from cluster.description import Queue
 from cluster.errors import ClusterError
 
 JOB_NAME = "observer-sweep"
-KEY_FILE = "tls.pem"
-"""The run's certificate and private key, in its folder."""
 CONNECT_S = 60
 """A job that finds no scheduler for this long ends, as those of a killed driver must."""
 
@@ -85,7 +83,7 @@ def _worker_arguments(queue: Queue, folder: Path, preload: Sequence[str]) -> lis
     arguments += ["--lifetime-stagger", f"{margin // 3}s"]
     arguments += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     if queue.tls:
-        key = str(folder / KEY_FILE)
+        key = str(folder / tuning.KEY_FILE)
         arguments += ["--tls-ca-file", key, "--tls-cert", key]
     for module in preload:
         arguments += ["--preload", module]

@@ -1,5 +1,8 @@
 """Dask's settings, where its defaults do not suit long numerical tasks."""
 
+KEY_FILE = "tls.pem"
+"""The run's certificate and private key, in its folder."""
+
 ENVIRONMENT = {
     # There is a worker for every core already, so these override the user's environment.
     "OMP_NUM_THREADS": "1",

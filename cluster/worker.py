@@ -30,11 +30,15 @@ def _follow_driver(addresses: queue.SimpleQueue[str], folder: Path) -> None:
 async def _serve(address: str, name: str, folder: Path, memory: int) -> None:
     from distributed import Worker
 
+    from cluster.keys import security
+
     async with Worker(
         address,
         name=name,
         nthreads=1,
         host="127.0.0.1",
+        protocol="tls",
+        security=security(folder.parent),
         dashboard=False,
         dashboard_address="127.0.0.1:0",
         local_directory=str(folder),

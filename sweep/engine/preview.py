@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cluster
 from sweep.engine.batches import Tree
+from sweep.engine.bundles import bundle
 from sweep.engine.evaluator import Evaluator
 from sweep.engine.planning import Row, distinct, refuse_unread
 from sweep.study import Study
@@ -39,7 +40,7 @@ def preview(study: Study, out: Path, where: cluster.Description, cache: str | No
         threads, memory = evaluator.workers.capacity(connect=False)
         tree.check_memory(memory)
     sizes = [
-        (len(batch.blocks) + len(batch.fits), batch.seconds, batch.memory)
+        (sum(map(len, bundle(batch, tree.seconds / threads))), batch.seconds, batch.memory)
         for batch in tree.batches(threads, memory)
     ]
     tasks, seconds, needs = zip(*sizes, strict=True) if sizes else ((), (), ())

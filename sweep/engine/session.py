@@ -15,7 +15,6 @@ from sweep.engine.batches import Tree
 from sweep.engine.evaluator import Evaluator
 from sweep.engine.planning import Row, distinct, refuse_unread
 from sweep.engine.progress import Progress
-from sweep.engine.versions import versions
 from sweep.errors import Cancelled, InputError, StoreError
 from sweep.study import Study
 from sweep.study.problems import in_file
@@ -172,5 +171,4 @@ def _record(study: Study, more: Sequence[tuple[str, bool]], cache: str) -> dict[
         "folder": str(study.folder),
         "cache": cache,
         "axes": axes,
-        "versions": versions(),
     }

@@ -7,6 +7,7 @@ from urllib.request import urlopen
 
 import psutil
 import pytest
+from distributed import Client
 
 import cluster
 from tests.cluster.servers import alive, running, until
@@ -34,6 +35,8 @@ def test_workers_are_single_threaded_replaced_and_leave_no_trace(tmp_path, monke
     with cluster.connect(cluster.describe(workers=1), tmp_path, ["colorsys"]) as client:
         first, threads, preloaded = client.submit(inspect, pure=False).result()
         assert (threads, preloaded) == ({1}, True)
+        with pytest.raises(OSError, match=r"closed|Timed out"):
+            Client(client.scheduler.address.replace("tls", "tcp"), timeout=1)
         os.kill(first, signal.SIGINT)
         assert client.submit(os.getpid, pure=False).result() == first
         os.kill(first, signal.SIGKILL)

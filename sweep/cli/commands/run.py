@@ -1,5 +1,6 @@
 """`sweep run`."""
 
+import contextlib
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +23,9 @@ def run(
     cache: Cache = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the plan, and compute and write nothing.")
+    ] = False,
+    dashboard: Annotated[
+        bool, typer.Option("--dashboard", help="Watch the results in a browser while they form.")
     ] = False,
     performance_report: Annotated[
         Path | None,
@@ -50,7 +54,12 @@ def run(
     if report:
         session.evaluator.workers.on_connect.append(report.begin)
     try:
-        with session, meter(session.progress):
+        with session, contextlib.ExitStack() as stack:
+            if dashboard:
+                from sweep.views.beside import dashboard_beside
+
+                stack.enter_context(dashboard_beside(out))
+            stack.enter_context(meter(session.progress))
             session.run(loaded)
             if report and not report.write(f"sweep run {study.name}"):
                 print("Nothing was computed, so there is no performance report.", file=sys.stderr)
