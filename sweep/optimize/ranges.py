@@ -19,6 +19,7 @@ class _Scan:
 
     def __init__(self, search: Search, axis: Dimension, best: Any, centre: list[Figure]) -> None:
         self.axis, self._spec, self._centre = axis, search.spec, centre
+        self._column = search.columns[axis.key]
         self.best, self._home = best, axis.place(best)
         self._figures: dict[float, list[Figure] | None] = {self._home: centre}
         self._values = {self._home: best}
@@ -88,11 +89,17 @@ class _Scan:
                 change = weighted([(term.sign, here.noisy), (-term.sign, best.noisy)])
                 clear = abs(change.value) > change.reach(chance)
                 moves.append(math.copysign(clear, change.value))
-            resolved |= any(moves)
             pairs = list(zip(terms, moves, strict=True))
+            resolved |= any(
+                move for t, move in pairs if is_sampled(t.column) or t.column == self._column
+            )
             gain = any(move for t, move in pairs if t.limit is None and is_sampled(t.column))
             better |= gain and min(moves) >= 0
         allowed = [self._values[place] for place in self._allowed()]
+        # An exact column, such as a dose, counts only if it rules some value out.
+        exact = [at for at, term in enumerate(terms) if not is_sampled(term.column)]
+        moved = any(f[at].value != self._centre[at].value for f in others for at in exact)
+        resolved |= moved and len(allowed) <= len(others)
         found: dict[str, Any] = {"resolved": resolved if others else None, "beaten": better}
         if isinstance(axis := self.axis, Choices):
             return found | {"values": allowed if resolved else axis.values}
