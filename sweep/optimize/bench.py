@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from observers.settings import Array, SettingError
 from sweep import table
-from sweep.engine.planning import Root, Row, distinct
+from sweep.engine.planning import Row, distinct
 from sweep.engine.session import Session
 from sweep.errors import Cancelled
 from sweep.optimize.estimates import (
@@ -70,7 +70,6 @@ class Bench:
         self.folder = session.folder
         self.axes: dict[str, bool] = {}
         """The keys that vary beyond the grid, and whether each has a log scale."""
-        self._roots: dict[tuple[object, ...], Root] = {}
         self._listed: list[Row] = []
         self._counted: set[tuple[str, str]] = set()
         self._counts: Counter[str] = Counter()
@@ -81,11 +80,7 @@ class Bench:
     def plan(self, points: Sequence[Point]) -> list[Row]:
         """Return a row for each point, or raise InputError."""
         with in_file(self.study.name):
-            rows = self.session.evaluator.plan(points)
-        # The engine shares stages only among rows with the very same root, and each plan makes
-        # its own.
-        roots = [self._roots.setdefault(tuple(vars(row.root).values()), row.root) for row in rows]
-        return [row._replace(root=root) for row, root in zip(rows, roots, strict=True)]
+            return self.session.evaluator.plan(points)
 
     def rows(self, settings: Mapping[str, Any], subset: Subset | None = None) -> list[Row]:
         """Return a row for each condition at some settings, or raise InputError."""
