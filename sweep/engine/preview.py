@@ -40,8 +40,9 @@ def preview(study: Study, out: Path, where: cluster.Description, cache: str | No
         threads, memory = evaluator.workers.capacity(connect=False)
         tree.check_memory(memory)
     sizes = [
-        (sum(map(len, bundle(batch, tree.seconds / threads))), batch.seconds, batch.memory)
+        (len(groups) + len(fits), batch.seconds, batch.memory)
         for batch in tree.batches(threads, memory)
+        for groups, fits in [bundle(batch, tree.seconds / threads)]
     ]
     tasks, seconds, needs = zip(*sizes, strict=True) if sizes else ((), (), ())
     disk = evaluator.sources.disk_bytes({root.source for root in tree.roots})

@@ -34,6 +34,7 @@ acquisition.noise_level = [1, 2, 3]
 """
 GENERATED = 'generate = "white"\ncount = 120\nshape = [16, 16]\nmean = 100\nsd = 10\npixel_mm = 1'
 ROWS = 9
+SABOTEUR = Path(__file__).with_name("saboteur.py")
 
 
 def write_study(folder, store=None):
@@ -68,7 +69,7 @@ def assert_same_table(folder, clean):
 def sabotage(fault, notes):
     """Return the variables that make workers suffer a fault of saboteur.py."""
     return {
-        "DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(Path(__file__).with_name("saboteur.py"))]),
+        "DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(SABOTEUR)]),
         "FAULT": fault,
         "FAULT_NOTES": str(notes),
     }

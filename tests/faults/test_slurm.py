@@ -9,14 +9,15 @@ import pytest
 
 from tests.cluster.servers import until
 from tests.command import sweep as command
-from tests.faults.runs import ROWS, assert_same_table, drive, driving, sabotage
+from tests.faults.runs import ROWS, SABOTEUR, assert_same_table, drive, driving, sabotage
 
 pytestmark = pytest.mark.system
 EXAMPLES = Path(__file__).parents[2] / "configs" / "clusters"
 
 
 def test_cancelled_and_expired_jobs_are_replaced(slurm, study, out, notes, clean):
-    file = slurm.file(walltime="1 min")
+    python = f"""sh -c 'exec {sys.executable} "$@" --preload {SABOTEUR}' python"""
+    file = slurm.file(walltime="1 min", python=python)
     with driving(study, out, "--cluster", file, **sabotage("hold", notes)) as driver:
         driver.wait_until_held(notes)
         (cancelled,) = slurm.jobs()
