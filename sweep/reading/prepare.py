@@ -1,7 +1,8 @@
 """Choose the trials of a session and write its images."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -58,14 +59,16 @@ def check_size(protocol: Protocol, shapes: Sequence[Shape]) -> None:
 
 def choose_all(protocol: Protocol, materials: Sequence[Material], seed: int) -> list[Choice]:
     """Return the trials of each condition."""
-    sharing: dict[tuple[str, int, bytes], list[int]] = {}
-    for number, material in enumerate(materials):
-        key = (material.cases_id, material.pool.variants, material.pool.scored.tobytes())
-        sharing.setdefault(key, []).append(number)
     choices: dict[int, Choice] = {}
-    for members in sharing.values():
-        chosen = choose(materials[members[0]].pool, protocol, len(members), seed)
-        choices |= zip(members, chosen, strict=True)
+    for cases_id in {material.cases_id for material in materials}:
+        pools = {n: one.pool for n, one in enumerate(materials) if one.cases_id == cases_id}
+        # One pool that suits them all, so that practice never reveals a case that counts.
+        common = replace(
+            pools[min(pools)],
+            scored=np.all([pool.scored for pool in pools.values()], axis=0),
+            variants=math.lcm(*(pool.variants for pool in pools.values())),
+        )
+        choices |= zip(pools, choose(common, protocol, len(pools), seed), strict=True)
     return [choices[number] for number in range(len(materials))]
 
 

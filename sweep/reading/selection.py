@@ -74,7 +74,7 @@ class _Dealer:
     def _deal(self, classes: list[bool], scored: bool) -> list[int]:
         """Take cases of one signal variant, so that the reference never hints at the truth."""
         pool = self.pool
-        for _ in range(pool.variants):
+        for _ in range(min(pool.variants, len(self.free))):
             self.turn += 1
             usable = self.free & (self.variant == self.turn % pool.variants)
             if scored:

@@ -19,9 +19,9 @@ WINDOW = (700, 1400)
 SCREEN = {"pixel_mm": 0.2, "refresh_hz": 60, "width": 1200, "height": 600, "device_pixel_ratio": 1}
 
 
-def write_store(path, shape, count=40):
+def write_store(path, shape, count=40, seed=0):
     """Write noise, with a brighter centre in the present cases. Return the grey levels."""
-    absent, present = np.random.default_rng(0).normal(1000, 100, (2, count, *shape))
+    absent, present = np.random.default_rng(seed).normal(1000, 100, (2, count, *shape))
     signal = np.zeros(shape)
     signal[..., 4:7, 5:9] = 60
     arrays = {"absent": absent, "present": present + signal, "signal": signal}

@@ -186,6 +186,39 @@ def test_points_that_look_alike_are_one_condition(build):
 
 
 @pytest.mark.system
+def test_practice_never_reveals_a_case_that_counts_in_another_condition(build):
+    session = build(
+        {"cases": 8, "training": 8},
+        grid={
+            "evaluation": {"train": [[4, 4], [20, 20]]},
+            "seed": [1, 2],
+            "zip": [["seed", "evaluation.train"]],
+        },
+        acquisition={"noise_level": 9},
+    )
+    assert len(session.conditions) == 2
+    practice, counted = (
+        {t.name for t in session.trials if t.training == kind} for kind in (True, False)
+    )
+    assert len(practice) == len(counted) == 16
+    assert not practice & counted
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("paired", [True, False])
+def test_only_paired_sets_share_their_cases(build, stacks, tmp_path, paired):
+    write_store(tmp_path / "other.zarr", (3, 11, 14), seed=1)
+    stores = [stacks[0], tmp_path / "other.zarr", stacks[0]]
+    sets = [{"store": str(path), "labels": {"dose": n}} for n, path in enumerate(stores, 1)]
+    session = build(
+        {"where": {"labels": {"dose": [1, 2]}}}, images={"sets": sets, "paired": paired}
+    )
+    assert [one.settings for one in session.conditions] == [{"label_dose": 1}, {"label_dose": 2}]
+    first, second = ({t.name for t in session.trials if t.condition == c} for c in (0, 1))
+    assert first & second == (first if paired else set())
+
+
+@pytest.mark.system
 def test_a_monitor_shows_each_conditions_luminance(build, stacks, tmp_path):
     monitor = {"max_cd_m2": 200, "contrast": 200, "curve": "linear"}
     display = {"window": [700, 1400], "curve": "linear", "max_cd_m2": 100}
