@@ -15,7 +15,7 @@ from sweep.reading.results import Results, write_human
 from sweep.reading.server import make_app
 from sweep.reading.session import Session
 
-DEFAULT_READERS = ("reader 1", "reader 2")
+DEFAULT_READERS = ("1", "2")
 
 
 @contextlib.contextmanager

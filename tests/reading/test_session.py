@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 import zarr
 
+from sweep.calibrate.fitting import fit
 from sweep.errors import InputError
 from sweep.reading import serving
 from sweep.reading.agreement import by_condition, by_observer
 from sweep.reading.analysis import mrmc
-from sweep.reading.answers import Answers
+from sweep.reading.answers import MEASURES, Answers
 from sweep.reading.results import Results, write_human
 from sweep.reading.session import open_images
 from tests.command import sweep
@@ -268,3 +269,32 @@ def test_one_server_for_a_folder_and_for_a_port(tmp_path):
             "read", study_file, "--out", tmp_path, "--port", taken.getsockname()[1], status=2
         )
     assert "cannot listen on 127.0.0.1" in done.stderr
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("task", [{"scores": [0, 100]}, FORCED], ids=["rating", "forced"])
+def test_calibration_recovers_the_noise_of_simulated_readers(tmp_path, client, task):
+    """The readers are the matched filter plus noise of the same variance: internal noise 1."""
+    document = {
+        "images": {"generate": "white", "count": 1600, "shape": [8, 8], "pixel_mm": 1},
+        "signal": {"shape": "gaussian", "fwhm_mm": 3},
+        "observers": {"matched": {"kind": "npw"}},
+        "grid": {"signal": {"amplitude": [60, 100]}},
+        "reading": task | {"cases": 150, "training": 0, "reference": True},
+    }
+    folder, rng = tmp_path / "session", np.random.default_rng(0)
+    session = make(document, folder, client)
+    store, shown = Answers(folder), open_images(folder, session)
+    for reader in store.readers():
+        noise = rng.normal(0, 255 / 8, (len(session.trials), 4))  # The window spans 8 SDs.
+        for position, (number, arrangement) in enumerate(reader.steps):
+            trial = session.trials[number]
+            *images, signal = shown[trial.condition][trial.place, :, 0].astype(float)
+            signal -= signal.min()
+            seen = np.tensordot(np.array(images) - 127.5, signal / np.linalg.norm(signal))
+            seen = (seen + noise[number, : len(seen)])[arrangement]
+            response = seen.argmax() + 1 if task is FORCED else np.clip(40 + seen[0] / 5, 0, 100)
+            store.record(reader, position, int(response), dict.fromkeys(MEASURES))
+
+    (found,) = fit(document, folder, out=tmp_path / "fit", client=client)["fits"]
+    assert found["low"] < 1 < found["high"] < 3
