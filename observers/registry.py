@@ -26,8 +26,22 @@ class Registry(Generic[S]):
         if not isinstance(name, str) or (name not in self._classes and name not in self.names()):
             raise SettingError(self.key, f"unknown value {name!r}; {suggest(name, self.names())}")
         if name not in self._classes:
-            self._classes[name] = entry_points(group=self.group)[name].load()
+            self._classes[name] = self._load(name)
         return self._classes[name]
+
+    def _load(self, name: str) -> type[S]:
+        point = entry_points(group=self.group)[name]
+        origin = f"{name!r} comes from {point.value}"
+        try:
+            cls = point.load()
+        except Exception as error:
+            problem = f"{origin}, which fails to load ({error}); repair or reinstall its package"
+            raise SettingError(self.key, problem) from error
+        if not (
+            isinstance(cls, type) and issubclass(cls, Settings) and self.key in cls.model_fields
+        ):
+            raise SettingError(self.key, f"{origin}, which must be a subclass of a built-in kind")
+        return cls  # type: ignore[return-value]
 
     def parse(self, given: Any, context: Any = None) -> S:
         """Build the settings that a table such as `{"kind": "cho"}` describes."""
