@@ -69,7 +69,9 @@ SCENARIOS = {
 """Designs whose coverage should lie within `LIMITS`. The run fails if one falls short."""
 
 FURTHER = {
+    "only 25 groups": Scenario(groups=25, shared=0.3),
     "only 10 groups": Scenario(groups=10, shared=0.3),
+    "only 5 groups": Scenario(groups=5, shared=0.3),
     "paired difference, only 10 groups": Scenario(groups=10, shared=0.3, figure="difference"),
     "leave-three-out": Scenario(evaluation=Evaluation(leave_out=3)),
     "4-AFC": Scenario(figure="percent_correct", evaluation=Evaluation(alternatives=4)),

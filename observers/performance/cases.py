@@ -1,11 +1,15 @@
 """The class, fold and group of scored cases, and the ranks and variances that follow from them."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from observers.settings import Array
+
+FEW_GROUPS = 5
+"""A fold with fewer groups than this shows too little of how groups differ."""
 
 
 class Ranks(NamedTuple):
@@ -81,6 +85,12 @@ class Cases:
         self.freedom = self.groups - 1 if members.max() > 1 else np.inf
         """For Student's t, which intervals take once a group holds several cases of a class."""
         self._mates = members.ravel()[self._group_cell ^ 1]
+
+    @cached_property
+    def pooled(self) -> "Cases | None":
+        """Return these cases as one fold, if their own folds hold few groups."""
+        few = self.class_groups.min() < FEW_GROUPS * self.folds and np.isfinite(self.freedom)
+        return Cases(self.present, None, self.group) if few and self.folds > 1 else None
 
     def present_mean(self, values: Array) -> float:
         """Return the mean over each fold's present cases, then over the folds."""

@@ -73,6 +73,10 @@ def compare(
     p_value = 2 * float(scipy.special.stdtr(freedom, -nearest / error)) if error else 1.0
     down, up = (reach(critical, error) for critical in critical_values(tails, freedom))
     low, high = max(least - down, -1.0), min(most + up, 1.0)
+    if first.pooled or second.pooled:
+        pooled = compare(first.pooled or first, second.pooled or second, paired=paired, tails=tails)
+        low, high = min(low, pooled.low), max(high, pooled.high)
+        p_value = max(p_value, pooled.p_value) if pooled.difference * difference > 0 else 1.0
     return Comparison(difference, low, high, error, p_value, bool(paired))
 
 

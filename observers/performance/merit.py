@@ -60,6 +60,15 @@ class Ratings:
         """Return what pairs of cases from one group add to the AUC. Intervals reach past it."""
         return self.cases.own_group_gain(self.scores, self._order, self._ranks)
 
+    @cached_property
+    def pooled(self) -> "Ratings | None":
+        """Return these scores as one fold, if intervals must also hold for that analysis.
+
+        A fold of one or two patients gives the AUC within a patient, which is higher.
+        """
+        cases = self.cases.pooled
+        return None if cases is None else Ratings(self.scores, cases, self.training_share)
+
     def _estimate(self, value: float, influence: Array, gain: float, tails: Tails) -> Estimate:
         variance = self.cases.variance(influence) * (1 + self.training_share)
         trials = int(self.cases.class_groups.min())
@@ -68,7 +77,8 @@ class Ratings:
 
     def auc(self, *, tails: Tails = TWO_SIDED) -> Estimate:
         """Return the Mann-Whitney AUC, ties counting a half, as a mean over the folds."""
-        return self._estimate(*self.auc_influence, self.own_group_gain, tails)
+        auc = self._estimate(*self.auc_influence, self.own_group_gain, tails)
+        return _reaching(auc, self.pooled.auc(tails=tails)) if self.pooled else auc
 
     def proportion_correct(self, alternatives: int, *, tails: Tails = TWO_SIDED) -> Estimate:
         """Return the chance that a present case outscores M - 1 absent ones.
@@ -95,7 +105,10 @@ class Ratings:
         credit[present] = wins[present] * rivals / np.maximum(below + tied / 2, 0.5)
         influence = np.where(present, wins - value, (m - 1) * (self._mean_above(credit) - value))
         gain = self.own_group_gain * 2 * (m - 1) / m  # Exact for twins as the signal vanishes.
-        return self._estimate(value, influence * cases.weight, gain, tails)
+        estimate = self._estimate(value, influence * cases.weight, gain, tails)
+        if self.pooled:
+            return _reaching(estimate, self.pooled.proportion_correct(m, tails=tails))
+        return estimate
 
     def _mean_above(self, values: Array) -> Array:
         """For each absent case, sum `values` over higher present cases, per case of its fold."""
@@ -142,6 +155,10 @@ class Ratings:
         influence[present] = (hits - value) / n_present
         influence[~present] = slope * (alarms.mean() - alarms) / n_absent
         return self._estimate(value, influence, 0.0, tails)
+
+
+def _reaching(estimate: Estimate, pooled: Estimate) -> Estimate:
+    return estimate._replace(low=min(estimate.low, pooled.low))
 
 
 def d_prime(scores: Array, cases: Cases) -> float:

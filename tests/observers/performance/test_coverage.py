@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.interval_coverage import LIMITS, SCENARIOS, coverage
+from benchmarks.interval_coverage import FURTHER, LIMITS, SCENARIOS, coverage
 
 
 @pytest.mark.parametrize(
@@ -14,3 +14,7 @@ def test_the_default_interval_covers_92_to_99_percent(name):
     percents = [coverage(SCENARIOS[name], cases, d_prime, runs=120) for cases, d_prime in cells]
     assert LIMITS[0] <= np.mean(percents) <= LIMITS[1]
     assert min(percents) > 88  # 3.5 standard errors below 95.
+
+
+def test_the_interval_holds_when_each_fold_is_one_patient():
+    assert coverage(FURTHER["only 5 groups"], 200, 2.0, runs=200) > 88
