@@ -69,6 +69,7 @@ def calibrate(session: Session, request: Request) -> dict[str, Any]:
         fits += own_fits
         conditions += own_conditions
     answer = {
+        "study": records.mark(request.study.document),
         "fit": request.options.fit,
         "figure": request.results.column,
         "by": request.by,

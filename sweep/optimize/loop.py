@@ -123,6 +123,7 @@ class Search:
             self.bench.folder / records.TRIALS,
             {
                 "question": self._question,
+                "study": records.mark(self.bench.study.document),
                 "budget": spec.options.trials,
                 "keep": spec.options.keep,
                 "over": spec.options.over,

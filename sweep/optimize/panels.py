@@ -10,6 +10,8 @@ from sweep.optimize.estimates import TOPS, stem
 from sweep.optimize.records import described, shown
 from sweep.optimize.terms import Term
 from sweep.optimize.trials import Trial, best_of, front_of
+from sweep.table.files import PLAN
+from sweep.table.reading import study_record
 from sweep.views.charts import Lines, Panel, Scale, Series
 from sweep.views.words import label
 
@@ -17,14 +19,17 @@ _MOST_SERIES = 8
 
 
 def panels(folder: Path) -> list[Panel]:
-    """Return a panel for each kind of answer that a folder holds. Nothing is written."""
+    """Return a panel for each answer to the study last run in a folder. Nothing is written."""
     makers = {
         records.TRIALS: lambda log: _search(log, records.read(Path(folder) / records.BEST)),
         records.THRESHOLDS: _thresholds,
         records.CALIBRATION: _calibration,
     }
     found = {name: records.read(Path(folder) / name) for name in makers}
-    return [makers[name](content) for name, content in found.items() if content]
+    if not any(found.values()) or not (Path(folder) / PLAN).exists():
+        return []
+    study = records.mark(study_record(folder)["document"])
+    return [makers[name](one) for name, one in found.items() if one and one["study"] == study]
 
 
 def _scale(column: str, values: Sequence[float], log: bool = False) -> Scale:
@@ -167,10 +172,11 @@ def _thresholds(answer: dict[str, Any]) -> Panel:
 def _calibration(answer: dict[str, Any]) -> Panel:
     figure, by = answer["figure"], answer["by"]
     name = label(figure)
-    kinds = {"model": "pooled fit"} | ({"model_by_level": f"fit for each {by}"} if by else {})
+    kinds = {"model": "pooled fit"} | ({"model_by_level": "fit for each level"} if by else {})
     kinds["model_best"] = "model at its best"
     values = [one[key] for one in answer["conditions"] for key in ("human", *kinds)]
     limits = _scale(figure, values).limits
+    assert limits is not None
     charts = []
     for observer in dict.fromkeys(one["observer"] for one in answer["conditions"]):
         own = [one for one in answer["conditions"] if one["observer"] == observer]
@@ -180,8 +186,9 @@ def _calibration(answer: dict[str, Any]) -> Panel:
             Series(title, [one[key] for one in own], humans, low, high, line=False)
             for key, title in kinds.items()
         ]
+        series.append(Series("equal", limits, limits, markers=False, dashed=True))
         x, y = (Scale(f"{name}, {who}", limits=limits) for who in ("model", "humans"))
-        charts.append(Lines(x, y, series, f"Model against human: {observer}", diagonal=True))
+        charts.append(Lines(x, y, series, f"Model against human: {observer}"))
     pooled = {
         f["observer"]: f["value"] for f in answer["fits"] if f["pooled"] and f["status"] == "ok"
     }

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep.errors import InputError
+from sweep.study.identity import digest
 from sweep.table.files import replacing
 
 FORMAT = 1
@@ -34,6 +35,11 @@ def read(path: Path) -> dict[str, Any] | None:
             f"{path} cannot be read ({error!r}); delete it and run again, which reuses every row"
         ) from None
     return content
+
+
+def mark(document: dict[str, Any]) -> str:
+    """Name a study's text. Views show an answer only beside the rows of its own study."""
+    return digest(json.dumps(document, default=lambda array: array.tolist()))
 
 
 def shown(value: Any) -> str:

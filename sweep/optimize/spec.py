@@ -170,8 +170,8 @@ def _probe(
 ) -> tuple[dict[str, Any], list[list[Row]]]:
     """Try the middle, the ends and every choice. Return the first that works, and all their rows.
 
-    A value that its own key never allows is refused. Any other fault may belong to a
-    combination, and will only fail its trial.
+    A value that its own key never allows is refused, and so is a store that will not open. Any
+    other fault may belong to a combination, and will only fail its trial.
     """
     values = {one.key: _probes(one, study) for one in space}
     middle = {key: own[0] for key, own in values.items()}
@@ -184,6 +184,8 @@ def _probe(
             rows = evaluator.check(points_at(study, settings, options.observer))
             found.append((settings, rows))
         except SettingError as error:
+            if error.key == "images.store":
+                raise
             faults.append(error)
         except InputError as error:
             key, _, problem = str(error).removeprefix(f"{study.name}: ").partition(": ")

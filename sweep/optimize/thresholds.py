@@ -238,6 +238,7 @@ def _conclude(bench: Bench, spec: Spec, curves: list[_Curve]) -> dict[str, Any]:
     with replacing(bench.folder / TABLE) as file:
         file.write(text.getvalue().encode())
     answer = {
+        "study": records.mark(study.document),
         "key": axis.key,
         "column": name,
         "log": axis.log,

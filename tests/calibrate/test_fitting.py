@@ -46,7 +46,9 @@ def test_each_level_gets_its_own_noise_and_the_study_runs(tmp_path, client):
     assert list(rows["observer_internal_noise"]) == [levels[0]["value"], levels[1]["value"], 0] * 2
     expected = [one["model_by_level"] for one in answer["conditions"]]
     assert list(rows["percent_correct"]) == pytest.approx(expected, abs=0.15)
-    assert len(panels(tmp_path)[0].charts[0].series) == 3
+    assert list(panels(tmp_path)[0].charts[0].series[1].x) == expected
+    sweep.run(study(sd=5), tmp_path, client=client)
+    assert panels(tmp_path) == []
 
 
 def test_levels_of_a_label_get_a_study_each(tmp_path, client):

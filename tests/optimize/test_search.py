@@ -12,6 +12,7 @@ from sweep.optimize import Evaluator, search
 from sweep.optimize.panels import panels
 from tests import command
 from tests.optimize.questions import NOISE, NORM, SIGNAL, d_prime_of, noise_limit, study
+from tests.studies import READER, noise, write_store
 
 KEY, COLUMN = "acquisition.noise_level", "acquisition_noise_level"
 
@@ -20,15 +21,15 @@ def said(best, words):
     return any(words in note for note in best["notes"])
 
 
-def exact_limit(folder, noise):
-    """Scores are z + NORM / noise if present, and z if not, so each pair of cases is in order
+def exact_limit(folder, level):
+    """Scores are z + NORM / level if present, and z if not, so each pair of cases is in order
     below some noise. The limit is the quantile of those that leaves an AUC of 0.85."""
-    row = sweep.results(folder).query(f"{COLUMN} == {noise}").iloc[0]
+    row = sweep.results(folder).query(f"{COLUMN} == {level}").iloc[0]
     scores = sweep.scores(folder, row["point_id"])
     gaps = []
     for _, fold in scores.groupby("fold"):
         absent, present = (fold["score"][fold["class"] == c].to_numpy() for c in (0, 1))
-        gaps.append((absent[:, None] - present + NORM / noise).ravel())
+        gaps.append((absent[:, None] - present + NORM / level).ravel())
     return NORM / np.quantile(np.concatenate(gaps), 0.85)
 
 
@@ -209,3 +210,24 @@ def test_a_scanners_keys_and_dose_are_like_any_others(tmp_path, client):
     feasible = sweep.results(tmp_path).query("auc >= 0.8")
     assert best["scan_glandular_dose_mgy"] == feasible["scan_glandular_dose_mgy"].min()
     assert [axis["resolved"] for axis in best["axes"].values()] == [True, False]
+
+
+def test_a_choice_among_stores_keeps_whole_groups_back(tmp_path, client):
+    groups = np.arange(120) // 4
+    sets = [
+        {"store": str(tmp_path / name), "labels": {"algorithm": name}}
+        for name in ("weak", "strong")
+    ]
+    document = study(signal=None, observers={"reader": READER})
+    document |= {"images": {"sets": sets, "paired": True}}
+    document |= {"optimize": {"maximize": "auc", "space": {"labels.algorithm": ["weak", "strong"]}}}
+    for one, lift in zip(sets, (2, 40), strict=True):
+        with pytest.raises(sweep.InputError, match=r"images\.store"):
+            search(document, tmp_path / "out", client=client)
+        arrays = {"absent": noise(120), "present": noise(120, seed=1) + lift}
+        write_store(one["store"], **arrays, absent_group=groups, present_group=groups)
+    best = search(document, tmp_path / "out", client=client)
+    assert best["axes"]["label_algorithm"]["values"] == [best["label_algorithm"]] == ["strong"]
+    ids = sweep.results(tmp_path / "out")["point_id"][0], best["point_id"]
+    searched, kept = (set(sweep.scores(tmp_path / "out", one)["group"]) for one in ids)
+    assert (len(searched), len(kept), searched & kept) == (15, 15, set())
