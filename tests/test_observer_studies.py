@@ -104,7 +104,7 @@ def test_sweeping_internal_noise_projects_no_image_again(tmp_path, client, monke
 
 
 def test_each_variant_of_a_signal_gets_its_own_template(tmp_path, client):
-    backgrounds = noise(241)  # Classes of unequal size are never taken for twins.
+    backgrounds = noise(401)
     settings = {"shape": "calcifications", "diameter_mm": 0.3, "cluster_mm": 2, "count": 3}
     settings |= {"amplitude": 120, "variants": 4}
     signals = np.array([SIGNALS.parse(settings).render(SAMPLING, k) for k in range(4)])
@@ -113,11 +113,12 @@ def test_each_variant_of_a_signal_gets_its_own_template(tmp_path, client):
         images={"store": write_store(tmp_path / "s.zarr", absent=backgrounds)},
         signal=settings,
         observers={kind: {"kind": kind} for kind in kinds},
+        evaluation=(fixed := {"train": [100, 100], "groups": False}),
     )
     rows = run(document, tmp_path, client).set_index("observer", drop=False)
-    present = backgrounds[1::2] + signals[np.arange(120) % 4]
+    present = backgrounds[1::2] + signals[np.arange(200) % 4]
     for kind in kinds:
-        outcome = observers.evaluate(kind, backgrounds[::2], present, signal=signals)
+        outcome = observers.evaluate(kind, backgrounds[::2], present, signal=signals, **fixed)
         assert_same(rows.loc[kind], outcome)
     expected = np.linalg.norm(signals.reshape(4, -1), axis=1).mean() / 100
     assert rows.d_prime["npw"] == pytest.approx(expected, abs=0.5)

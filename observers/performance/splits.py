@@ -93,8 +93,8 @@ def make_split(
     """Assign the cases to folds, or raise SettingError with the fix.
 
     The two arrays of group labels share one numbering. `twins` says that absent[i] and
-    present[i] may share a background, which makes them one group; it is ignored for classes of
-    unequal size. With `groups = false` twins still stay in one fold, but count as independent.
+    present[i] may share a background, which makes them one group, as far as the smaller class
+    goes. With `groups = false` twins still stay in one fold, but count as independent.
     """
     if min(n_absent, n_present) < 4:
         raise SettingError(
@@ -105,12 +105,11 @@ def make_split(
     labels = _labels(n_absent, n_present, absent_groups, present_groups)
     if labels is not None:
         twins = twins or np.array_equal(labels[:n_absent], labels[n_absent:])
-    twins = twins and n_absent == n_present
     single = np.arange(n_absent + n_present)
-    group = single % n_absent if twins and evaluation.groups else single
+    present = single >= n_absent
+    group = single - n_absent * present if twins and evaluation.groups else single
     if labelled := labels is not None and evaluation.groups:
         group = np.asarray(labels)
-    present = single >= n_absent
 
     if evaluation.train:
         folds, fold = 1, _fixed(evaluation.train, n_absent, n_present)
@@ -124,10 +123,12 @@ def make_split(
                 )
         if labelled:
             fold = _balance(group, present, folds, random)
+        elif twins:
+            paired, rest = min(n_absent, n_present), abs(n_absent - n_present)
+            order = np.concatenate([random.permutation(paired), paired + random.permutation(rest)])
+            fold = np.concatenate([order[:n_absent], order[:n_present]]) % folds
         else:
-            absent = random.permutation(n_absent)
-            fold = np.concatenate([absent, absent if twins else random.permutation(n_present)])
-            fold %= folds
+            fold = np.concatenate([random.permutation(n) for n in (n_absent, n_present)]) % folds
         if evaluation.leave_out:
             fold = np.unique(fold, return_inverse=True)[1]
             folds = int(fold.max()) + 1

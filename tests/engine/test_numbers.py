@@ -121,10 +121,11 @@ def test_default_vision_loses_the_lesion_where_a_reader_would(tmp_path, client):
     assert max(others) < usual / 2
 
 
-def test_twins_with_no_lesion_score_one_half(tmp_path, client):
+@pytest.mark.parametrize("count", [200, 197])
+def test_twins_with_no_lesion_score_one_half(tmp_path, client, count):
     backgrounds = noise(200)
     twins = (backgrounds + np.random.default_rng(1).normal(0, 5, backgrounds.shape)).astype("f4")
-    store = write_store(tmp_path / "a.zarr", absent=backgrounds, present=twins)
+    store = write_store(tmp_path / "a.zarr", absent=backgrounds, present=twins[:count])
     observers = {
         "reader": READER | {"variant": "c"},
         "npw": {"kind": "npw"},

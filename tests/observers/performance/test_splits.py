@@ -36,6 +36,8 @@ def test_twins_share_a_fold_even_when_groups_are_off(groups):
     split = make_split(Evaluation(groups=groups), 40, 40, twins=True)
     assert np.array_equal(*split.by_class(split.fold))
     assert split.cases.groups == (40 if groups else 80)
+    uneven = make_split(Evaluation(groups=groups), 40, 33, twins=True)
+    assert np.array_equal(uneven.fold[:33], uneven.fold[40:])
 
 
 def test_the_seed_alone_decides_and_the_cache_is_not_pickled():
