@@ -89,7 +89,7 @@ def export(
         group.create_array(f"{name}_first_pixel_mm", data=(corners + 0.5) * simulation.pixel_mm)
         group.create_array(f"{name}_site_mm", data=np.array([s.centre for s in sites[part]]))
         group.create_array(f"{name}_group", data=np.array([s.group for s in sites[part]]))
-    y, z = arc.sources().T
+    y, z = arc.sources.T
     group.create_array("source_mm", data=np.stack([z, y, 0 * y], axis=1))
 
     paths = functools.lru_cache(1)(simulation.trace)
@@ -101,12 +101,11 @@ def export(
                     if not counts:
                         values = line_integrals(values, simulation.flood(window, view))
                     arrays[case[0]][case[1], view] = values
-    distance, height = windows[0].rays(0)
     group.attrs.update(
         projections_format=FORMAT,
         values="counts" if counts else "line_integrals",
         detector_pixel_mm=simulation.pixel_mm,
         detector_z_mm=-arc.gap_mm,
-        flood_scale=float(simulation.flood(windows[0], 0)[0, 0] * distance[0, 0] ** 3 / height),
+        flood_scale=simulation.photons_per_steradian * simulation.pixel_mm**2,
         settings=settings_of(scan),
     )

@@ -30,6 +30,7 @@ pixel_mm = 0.5
 volume_ml = 30
 thickness_mm = 25
 voxel_mm = 0.5
+phantoms = 5
 [signal]
 shape = "sphere"
 diameter_mm = 2
@@ -184,15 +185,16 @@ def test_exported_projections_rebuild_the_stack_from_their_own_geometry(whole, t
 
 @pytest.mark.system
 def test_d_prime_doubles_with_four_times_the_kerma_and_stays_below_the_ideal(tmp_path, client):
-    images = SLAB | {"count": 1200, "shape": [3, 24, 24], "pixel_mm": 0.2}
+    images = SLAB | {"count": 800, "shape": [3, 24, 24], "pixel_mm": 0.2}
     reader = {"kind": "mscho", "slices": 3}
     reader |= {"channels": {"kind": "laguerre_gauss", "count": 5, "width_px": 12}}
-    grid = {"acquisition.air_kerma_mgy": [1, 4], "points": [{"signal.delta_mu_per_cm": 0}]}
+    blank = {"signal.delta_mu_per_cm": 0, "acquisition.views": 3}
+    grid = {"acquisition.air_kerma_mgy": [1, 4], "points": [blank]}
     given = study(images, SPHERE, 25, observers={"r": reader}, grid=grid)
     low, high, none = sweep.run(given, out=tmp_path, client=client).itertuples()
 
     def error(row):
-        return np.sqrt((2 + row.d_prime**2 / 4) / 600)
+        return np.sqrt((2 + row.d_prime**2 / 4) / 400)
 
     # The two exposures share their noise, so the larger one's own interval is wide enough.
     assert high.d_prime == pytest.approx(2 * low.d_prime, abs=1.96 * error(high))

@@ -58,7 +58,7 @@ class Compartments:
         return Grid.breast((planes, 2 * cols, cols), voxel)
 
     def _half_height(self, inset_mm: float) -> Array:
-        _, y, x = self.grid.centres()
+        _, y, x = self.grid.centres
         across = np.hypot(y[:, None], x) / (self.radius_mm - inset_mm)
         return (self.thickness_mm / 2 - inset_mm) * np.clip(1 - across**ACROSS, 0, 1) ** (
             1 / THROUGH
@@ -109,7 +109,7 @@ class Compartments:
 
         seeds, forms, steepest = self._seeds(generator(seed, "breast compartments", number))
         field, field_axes = self._field(generator(seed, "breast gland", number))
-        z, y, x = self.grid.centres()
+        z, y, x = self.grid.centres
         spread = math.sqrt(self.squeeze)
         free = ((z - self.thickness_mm / 2) / self.squeeze, y * spread, x * spread)
         fz, fy, fx = (

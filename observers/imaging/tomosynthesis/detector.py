@@ -12,10 +12,10 @@ LEAST_COUNT = 0.5
 """What a pixel with no photon counts as, so that its logarithm exists."""
 
 
-def flood(window: Window, view: int, photons_per_mm2: float, at_mm: float) -> Array:
-    """Return each pixel's mean count with no breast, given the fluence `at_mm` from the source."""
+def flood(window: Window, view: int, photons_per_steradian: float) -> Array:
+    """Return each pixel's mean count with no breast."""
     distance, height = window.rays(view)
-    scale = np.float32(photons_per_mm2 * (window.pixel_mm * at_mm) ** 2 * height)
+    scale = np.float32(photons_per_steradian * window.pixel_mm**2 * height)
     return scale / (distance * distance * distance)
 
 

@@ -46,7 +46,7 @@ def dose_per_kerma(beam: Beam, arc: Arc, thickness_mm: float, gland_fraction: fl
     random = generator(0, "glandular dose")
     quantiles = (np.arange(PHOTONS) + 0.5) / PHOTONS
     kev = beam.kev[np.searchsorted(np.cumsum(beam.share), quantiles)]
-    y, z = arc.sources()[np.arange(PHOTONS) % arc.views].T
+    y, z = arc.sources[np.arange(PHOTONS) % arc.views].T
     height = z - thickness_mm
     down = height / np.hypot(y, height)
     weight = down * (arc.kerma_distance_mm(thickness_mm) / np.hypot(y, height)) ** 2

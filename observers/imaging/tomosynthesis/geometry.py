@@ -1,5 +1,7 @@
 """Where the source, the detector's pixels and the voxels are."""
 
+import functools
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +30,7 @@ class Arc:
         half = np.radians(self.arc_deg) / 2 if self.views > 1 else 0.0
         return np.linspace(-half, half, self.views)
 
+    @functools.cached_property
     def sources(self) -> Array:
         """Return y and z of the source, of shape (view, 2). Its x is 0."""
         angles, radius = self.angles(), self.source_mm - self.pivot_mm
@@ -40,7 +43,7 @@ class Arc:
 
     def cast(self, z: Array, y: Array, x: Array) -> tuple[Array, Array]:
         """Return y and x of the shadows of points on the detector, of shape (view, point)."""
-        source_y, source_z = self.sources().T[:, :, None]
+        source_y, source_z = self.sources.T[:, :, None]
         magnification = (source_z + self.gap_mm) / (source_z - z)
         return source_y + (y - source_y) * magnification, x * magnification
 
@@ -64,7 +67,7 @@ class Window:
         cls, arc: Arc, pixel_mm: float, low: Point, high: Point, margin: tuple[int, int] = (0, 0)
     ) -> "Window":
         """Return the pixels in the shadow of a box, and `margin` rows and columns around it."""
-        box = (axis.ravel() for axis in np.meshgrid(*zip(low, high, strict=True)))
+        box = np.array(list(itertools.product(*zip(low, high, strict=True)))).T
         shadow = np.stack(arc.cast(*box), axis=1) / pixel_mm
         first = np.floor(shadow.min(axis=2)).astype(np.int64) - margin
         last = np.ceil(shadow.max(axis=2)).astype(np.int64) + margin
@@ -78,7 +81,7 @@ class Window:
 
     def rays(self, view: int) -> tuple[Array, float]:
         """Return each pixel's distance from the source, and the source's height above them."""
-        source_y, source_z = self.arc.sources()[view]
+        source_y, source_z = self.arc.sources[view]
         row, col = self.corners[view] + 0.5
         y = (row + np.arange(self.rows)) * self.pixel_mm - source_y
         x = (col + np.arange(self.cols)) * self.pixel_mm
@@ -88,14 +91,14 @@ class Window:
 
     def overlap(self, other: "Window", view: int) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
         """Return the rows and columns that two windows share, in this one and in the other."""
-        mine, theirs = self.corners[view], other.corners[view]
-        first = np.maximum(mine, theirs)
-        ends = np.minimum(mine + self.shape[1:], theirs + other.shape[1:])
-        last = np.maximum(first, ends)
-        return (
-            tuple(map(slice, first - mine, last - mine)),
-            tuple(map(slice, first - theirs, last - theirs)),
-        )
+        shifts = (other.corners[view] - self.corners[view]).tolist()
+        mine, theirs = [], []
+        for shift, own, others in zip(shifts, self.shape[1:], other.shape[1:], strict=True):
+            first = max(0, shift)
+            last = max(first, min(own, shift + others))
+            mine.append(slice(first, last))
+            theirs.append(slice(first - shift, last - shift))
+        return tuple(mine), tuple(theirs)
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,7 @@ class Grid:
         """Return a box that lies on the support, against the chest wall, under the source."""
         return cls(shape, voxel_mm, (0.0, -shape[1] * voxel_mm[1] / 2, 0.0))
 
-    @property
+    @functools.cached_property
     def high(self) -> Point:
         """Return the corner opposite `low`."""
         z, y, x = np.add(self.low, np.multiply(self.shape, self.voxel_mm))
@@ -123,6 +126,7 @@ class Grid:
         z, y, x = np.add(self.low, by)
         return Grid(self.shape, self.voxel_mm, (z, y, x))
 
+    @functools.cached_property
     def centres(self) -> list[Array]:
         """Return z, y and x of the voxels' centres."""
         axes = zip(self.low, self.shape, self.voxel_mm, strict=True)

@@ -16,6 +16,7 @@ from observers.imaging.tomosynthesis.tissues import REFERENCE_KEV, TISSUES, basi
 from observers.imaging.tomosynthesis.volumes import Volume, as_volume
 from observers.settings import Array, SettingError, Shape
 
+VOXELS_PER_SIZE = 32
 MAX_VOXELS_ACROSS = 160
 FAINTEST = 1e-3
 """The share of its peak at which a lesion with no edge is cut off."""
@@ -106,12 +107,12 @@ def _voxels(lesion: Lesion, sampling: Sampling, variant: int) -> tuple[Array, Gr
         step, (z, y, x) = lesion.voxel_mm, lesion.array.shape
         low = (-z * step / 2, -y * step / 2, -x * step / 2)
         return lesion.profile(sampling), Grid((z, y, x), (step, step, step), low)
-    pixel, size = sampling.pixel("signal.shape"), getattr(lesion, "diameter_mm", None)
+    size = getattr(lesion, "diameter_mm", None)
     if isinstance(lesion, Gaussian):
         size = lesion.fwhm_mm
     if size is not None and not isinstance(lesion, FromFile):
         span = _span_mm(lesion, variant, size)
-        step = max(min(size / 32, max(pixel, size / 48)), span / MAX_VOXELS_ACROSS)
+        step = max(size / VOXELS_PER_SIZE, span / MAX_VOXELS_ACROSS)
         count = math.ceil(span / step) // 2 * 2 + 1
         slices, depth = count, step
         # These two are defined in slices, so they keep the stack's.

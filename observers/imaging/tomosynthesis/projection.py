@@ -54,7 +54,7 @@ def trace(outline: Outline, grid: Grid, window: Window, view: int) -> Array:
     """
     from observers.kernels.tomo_trace import shadow
 
-    source_y, source_z = window.arc.sources()[view]
+    source_y, source_z = window.arc.sources[view]
     slope = (abs(source_y) + abs(grid.low[1])) / (source_z - grid.high[0])
     crossings = math.ceil(grid.voxel_mm[0] * slope / max(grid.voxel_mm[1], window.pixel_mm) + 1e-9)
     depths = shadow(

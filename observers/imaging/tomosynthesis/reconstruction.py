@@ -56,7 +56,7 @@ class Reconstruction:
             down = np.convolve(down, ramp_kernel(self.filter, self.cutoff, self.detector_pixel_mm))
         return down.astype(np.float32), across.astype(np.float32)
 
-    @property
+    @functools.cached_property
     def margin(self) -> tuple[int, int]:
         """Return the rows and columns needed around a stack's shadow, whatever the filter."""
         across = len(self._kernels[1]) // 2 + 1
@@ -68,12 +68,12 @@ class Reconstruction:
 
         down, across = self._kernels
         filtered = smooth(np.ascontiguousarray(integrals, np.float32), down, across)
-        source_y, source_z = window.arc.sources()[view]
-        z, y, x = grid.centres()
+        source_y, source_z = window.arc.sources[view]
+        z, y, x = grid.centres
         scale = (source_z + window.arc.gap_mm) / (source_z - z) / window.pixel_mm
         first = np.stack([source_y / window.pixel_mm + (y[0] - source_y) * scale, x[0] * scale], 1)
         first -= window.corners[view] + 0.5 + (len(down) // 2, len(across) // 2)
-        cosine = math.cos(math.atan2(source_y - y.mean(), source_z - z.mean()))
+        cosine = math.cos(math.atan2(source_y - (y[0] + y[-1]) / 2, source_z - (z[0] + z[-1]) / 2))
         # The filtered views count as if they filled 180 degrees, so that every arc has one scale.
         weight = math.pi / cosine if self.filter else cosine / self.thickness_mm
         spread(stack, filtered, first, scale * self.pixel_mm, 10 * weight / window.arc.views)

@@ -124,7 +124,7 @@ class Scanner(Acquisition):
             raise SettingError(
                 "acquisition.pivot_mm", f"must lie below the source, at {self.source_mm:g} mm"
             )
-        if self.arc.sources()[0, 1] + self.gap_mm < needed:
+        if self.arc.sources[0, 1] + self.gap_mm < needed:
             raise SettingError(
                 "acquisition.arc_deg",
                 f"brings the source within {CLEARANCE_MM:g} mm of the height of the breast's top; "

@@ -12,7 +12,7 @@ from observers.geometry import stack_shape
 from observers.imaging.tomosynthesis import sites
 from observers.imaging.tomosynthesis.detector import Detector, flood, line_integrals
 from observers.imaging.tomosynthesis.dose import dose_per_kerma
-from observers.imaging.tomosynthesis.geometry import Grid, Point, Window
+from observers.imaging.tomosynthesis.geometry import Arc, Grid, Point, Window
 from observers.imaging.tomosynthesis.images import Tomosynthesis
 from observers.imaging.tomosynthesis.lesion import Lesion, body
 from observers.imaging.tomosynthesis.projection import Outline, breast_paths, slab_paths, trace
@@ -34,6 +34,12 @@ MAX_VIEW_PIXELS = 2**24
 @functools.lru_cache(maxsize=1)
 def _outline(breast: Breast, seed: int, phantom: int) -> Outline:
     return Outline.of_tissues(breast.tissues(seed, phantom))
+
+
+@functools.lru_cache(maxsize=256)
+def _placed(lesion: Grid, at: Point, arc: Arc, pixel_mm: float) -> tuple[Grid, Window]:
+    lesion = lesion.moved(at)
+    return lesion, Window.around(arc, pixel_mm, lesion.low, lesion.high)
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ class Simulation:
         """Return the mean glandular dose for each mGy of air kerma."""
         return dose_per_kerma(self.scanner.beam, self.scanner.arc, *self.images.slab)
 
-    @property
+    @functools.cached_property
     def air_kerma_mgy(self) -> float:
         """Return the kerma of all views together."""
         dose = self.scanner.glandular_dose_mgy
@@ -107,12 +113,17 @@ class Simulation:
         rows, cols = (n + self.detector.reach for n in self.reconstruction.margin)
         return Window.around(self.scanner.arc, self.pixel_mm, stack.low, stack.high, (rows, cols))
 
-    def flood(self, window: Window, view: int) -> Array:
-        """Return the mean counts with no breast."""
+    @functools.cached_property
+    def photons_per_steradian(self) -> float:
+        """Return how many photons of each view would be counted."""
         scanner = self.scanner
         per_mgy = scanner.beam.photons_per_mm2_mgy * scanner.detector_efficiency
         at_mm = scanner.arc.kerma_distance_mm(self.images.slab[0])
-        return flood(window, view, per_mgy * self.air_kerma_mgy / scanner.views, at_mm)
+        return per_mgy * self.air_kerma_mgy / scanner.views * at_mm**2
+
+    def flood(self, window: Window, view: int) -> Array:
+        """Return the mean counts with no breast."""
+        return flood(window, view, self.photons_per_steradian)
 
     def trace(self, phantom: int, view: int) -> Array:
         """Make a breast, unless it was the last one made, and return its paths in one view."""
@@ -130,8 +141,7 @@ class Simulation:
 
     def _add_lesion(self, paths: Array, window: Window, view: int, at: Point, variant: int) -> None:
         outline, grid = body(self.lesion, self.images.sampling, variant)
-        grid = grid.moved(at)
-        near = Window.around(window.arc, window.pixel_mm, grid.low, grid.high)
+        grid, near = _placed(grid, at, window.arc, window.pixel_mm)
         mine, theirs = window.overlap(near, view)
         chords = trace(outline, grid, near, view)[:, *theirs]
         paths[:, *mine] += self.lesion.equivalent()[:, None, None] * chords

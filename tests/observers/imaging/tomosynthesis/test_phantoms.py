@@ -105,7 +105,7 @@ def test_stacks_lie_in_tissue_never_overlap_and_share_groups_evenly(keys, groups
     used = np.zeros((images.phantom_count, *grid.shape), int)
     for site in absent + present:
         box = images.stack.moved(site.centre)
-        spans = zip(grid.centres(), box.low, box.high, strict=True)
+        spans = zip(grid.centres, box.low, box.high, strict=True)
         used[site.phantom][np.ix_(*[(a > low) & (a < high) for a, low, high in spans])] += 1
     assert used.max() == 1
     assert solid[used.any(axis=0)].all()
