@@ -229,3 +229,20 @@ def test_dry_run_gives_the_disk_and_the_commands_work(tmp_path):
     assert listed.splitlines()[1] == f"{tmp_path}/p/1.zarr acquisition_arc_deg=50.0"
     assert zarr.open_group(tmp_path / "p/1.zarr")["absent"].shape[:2] == (1, 9)
     assert "exists" in command.sweep("projections", path, "--out", out, status=2).stderr
+
+
+@pytest.mark.system
+def test_victres_phantom_with_its_mass_and_its_calcifications(shared, tmp_path, client):
+    folder = shared / "data/victre_phantom"
+    images = {"generate": "tomosynthesis", "phantom": str(folder / "pc_1_crop.mhd"), "count": 40}
+    images |= {"shape": [3, 32, 32], "pixel_mm": 0.2}
+    grid = {
+        "zip": [["signal.array", "signal.voxel_mm", "signal.delta_mu_per_cm", "signal.material"]],
+        "signal.array": [str(folder / "mass_11_size1.00.h5"), str(folder / "clustercalc_model.h5")],
+        "signal.voxel_mm": [0.1, 0.05],
+        "signal.delta_mu_per_cm": [0.8, 7.5],
+        "signal.material": ["gland", "calcium_oxalate"],
+    }
+    rows = sweep.run(study(images, {"shape": "volume"}, 5, grid=grid), out=tmp_path, client=client)
+    assert (rows.auc > 0.8).all()
+    assert len(rows) == 2
