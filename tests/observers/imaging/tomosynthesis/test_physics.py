@@ -119,6 +119,14 @@ def test_counts_are_poisson_quantiles(mean):
     assert np.mean(wrong != 0) < 0.001
 
 
+def test_small_counts_are_exact_quantiles():
+    random = np.random.default_rng(1)
+    means, normals = np.geomspace(1, 99.9, 200_000), random.uniform(-5, 5, 200_000)
+    counts, chances = poisson(means, normals), stats.norm.cdf(normals)
+    assert (stats.poisson.cdf(counts - 1, means) < chances).all()
+    assert (chances <= stats.poisson.cdf(counts, means)).all()
+
+
 @pytest.mark.parametrize("mean", [3, 500])
 def test_variance_of_counts_is_their_mean_plus_the_electronics(mean):
     means = np.full((400, 400), mean, np.float32)
