@@ -17,16 +17,20 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
 from playwright.sync_api import sync_playwright
 
 from observers.performance.merit import Ratings
 from sweep.engine.results import Result
 from sweep.engine.session import Session
 from sweep.study import load
+from sweep.table.files import HISTORY, read_table, write_table
+from sweep.table.reading import part_files
 
 CASES = 60
 REPEATS = 5
 DRAWN = "document.querySelector('#{}>div:not(.arriving):not([data-old])')"
+MARK_OLD = "document.querySelectorAll('.chart>div,tbody').forEach(e => e.dataset.old = 1)"
 NEW_ROWS = "document.querySelector('#table tbody:not([data-old]) tr')"
 
 
@@ -70,11 +74,33 @@ def fill(folder, document):
             session.writer.append(results)
 
 
-def measure(page, link):
+def arrival(page, folder):
+    """Return the seconds from saving a changed row to its curve's being redrawn."""
+    page.click("[data-tab=curves]")
+    page.wait_for_timeout(1500)
+    rows, notes = read_table(part_files(folder)[0])
+    halved = pc.divide(rows["auc"], 2), pc.divide(rows["d_prime"], 2)
+    for name, values in zip(("auc", "d_prime"), halved, strict=True):
+        rows = rows.set_column(rows.column_names.index(name), name, values)
+    part = folder / HISTORY / "part-999999999-new.parquet"
+    page.evaluate(MARK_OLD)
+    write_table(part, rows.slice(0, 100), notes)
+    began = time.perf_counter()
+    page.wait_for_function(DRAWN.format("plot"))
+    spent = time.perf_counter() - began
+    page.evaluate(MARK_OLD)
+    part.unlink()
+    page.wait_for_function(DRAWN.format("plot"))
+    page.click("[data-tab=heat]")
+    page.wait_for_timeout(1500)
+    return spent
+
+
+def measure(page, link, folder):
     """Return the median seconds from an action to the redrawn view."""
 
     def timed(action, shown):
-        page.evaluate("document.querySelectorAll('.chart>div,tbody').forEach(e=>e.dataset.old=1)")
+        page.evaluate(MARK_OLD)
         began = time.perf_counter()
         page.evaluate(action)
         page.wait_for_function(shown)
@@ -92,11 +118,16 @@ def measure(page, link):
     page.goto(link)
     plot = DRAWN.format("plot")
     page.wait_for_function(plot)
+    page.select_option("[name=by]", "viewing_distance_cm")
+    page.click("[data-tab=heat]")
+    page.wait_for_selector("[name=log]", state="detached")
     times = {}
     for at in range(REPEATS):
+        page.select_option("[name=display_contrast]", index=1)
+        page.wait_for_timeout(1000)
         steps = {
             "open the curves": (tab("curves"), plot),
-            "hold another value": (choose("display_contrast", at % 2), plot),
+            "hold another value": (choose("display_contrast", 0), plot),
             "open the heat map": (tab("heat"), plot),
             "change its figure": (choose("figure", (at + 1) % 2), plot),
             "open the table": (tab("table"), NEW_ROWS),
@@ -104,11 +135,9 @@ def measure(page, link):
             "filter it": (f"void changeTable({{filters: {{auc: '>0.5{at}'}}}})", NEW_ROWS),
             "open a row": (f"void openRow({{place: {at}}})", DRAWN.format("scores")),
         }
-        if not page.locator("[name=display_contrast]").count():
-            page.select_option("[name=by]", "viewing_distance_cm")
-            page.wait_for_selector("[name=display_contrast]")
         for name, (action, shown) in steps.items():
             times.setdefault(name, []).append(timed(action, shown))
+        times.setdefault("show new rows", []).append(arrival(page, folder))
     return {name: statistics.median(spent) for name, spent in times.items()}
 
 
@@ -128,8 +157,10 @@ def main():
             command = [sys.executable, "-m", "sweep", "dashboard", folder]
             with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
                 try:
-                    page = browser.new_page(viewport={"width": 1280, "height": 800})
-                    found.append(measure(page, server.stdout.readline().strip()))
+                    page = browser.new_page(
+                        viewport={"width": 1280, "height": 800}, bypass_csp=True
+                    )
+                    found.append(measure(page, server.stdout.readline().strip(), folder))
                     page.close()
                 finally:
                     server.terminate()

@@ -1,7 +1,7 @@
 """What to draw, as plain values. Bokeh draws them in a page, and Matplotlib in a file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -50,6 +50,14 @@ class Lines:
     diagonal: bool = False
     notes: Sequence[str] = ()
 
+    @property
+    def padded_y(self) -> Scale:
+        """Return the vertical scale with room for a marker at its top."""
+        if self.y.limits is None or self.y.log or not any(one.markers for one in self.series):
+            return self.y
+        low, high = self.y.limits
+        return replace(self.y, limits=(low, high + 0.015 * (high - low)))
+
 
 @dataclass(frozen=True)
 class Heat:
@@ -84,5 +92,5 @@ class Panel:
     text: Sequence[str] = ()
     charts: Sequence[Chart] = ()
     tables: Sequence[Table] = ()
-    methods: str = field(default="")
+    methods: str = ""
     """Sentences that the report adds to its methods paragraph."""

@@ -1,10 +1,12 @@
 """The dashboard's routes. They hold no session: the page asks for each view, and polls."""
 
+import pickle
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+import xxhash
 from fastapi import APIRouter, Depends, FastAPI, Query, Request
 from fastapi.responses import HTMLResponse, Response
 from pydantic import BaseModel, Field
@@ -128,8 +130,12 @@ def routes(
             )
         except InputError as error:
             return {"controls": _controls(snapshot, cut, False), "notes": [str(error)]}
-        controls = _controls(snapshot, cut, chart.x.log)
-        return {"controls": controls, "item": on_page.embedded(chart), "notes": chart.notes}
+        return {
+            "controls": _controls(snapshot, cut, chart.x.log),
+            "item": on_page.embedded(chart),
+            "digest": xxhash.xxh3_64_hexdigest(pickle.dumps(chart)),
+            "notes": chart.notes,
+        }
 
     @router.post("/view/verdicts")
     def verdicts(watcher: Watched, asked: PlotRequest) -> list[str]:
@@ -182,7 +188,9 @@ def routes(
             found["difference"] = str(error)
         return found | {
             "facts": _facts(values),
-            "roc": on_page.embedded(statistics.roc(snapshot, places), 340),
+            "roc": on_page.embedded(
+                statistics.roc(snapshot, places, ["this row", "the other"][: len(places)]), 340
+            ),
             "scores": on_page.embedded(statistics.histograms(snapshot, place), 340),
         }
 

@@ -9,7 +9,7 @@ import numpy as np
 from sweep.errors import InputError
 from sweep.optimize.panels import panels as panels_of
 from sweep.views import curves, statistics
-from sweep.views.charts import Chart
+from sweep.views.charts import Chart, Heat
 from sweep.views.slicing import Wanted, choose, varying
 from sweep.views.snapshot import Snapshot
 
@@ -69,9 +69,12 @@ def main_figures(snapshot: Snapshot) -> list[Chart]:
     charts = [over_axes(snapshot, Wanted(x=axis.column)) for axis in swept[:_MOST_CURVES]]
     if len(swept) > 1:
         with contextlib.suppress(InputError):  # No two axes may cross.
-            charts.append(over_axes(snapshot, Wanted(), heat=True))
+            heat = over_axes(snapshot, Wanted(), heat=True)
+            # A search's trials leave most cells empty.
+            if isinstance(heat, Heat) and np.isfinite(heat.values).mean() >= 0.25:
+                charts.append(heat)
     extremes = list(dict.fromkeys([int(np.nanargmax(auc)), int(np.nanargmin(auc))]))
-    roc = statistics.roc(snapshot, extremes)
+    roc = statistics.roc(snapshot, extremes, ["highest", "lowest"] * (len(extremes) - 1))
     if len(extremes) == 1:
         return [*charts, roc, statistics.histograms(snapshot, extremes[0])]
     high, low = map(snapshot.describe, extremes)

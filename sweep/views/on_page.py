@@ -70,7 +70,8 @@ def draw(chart: Chart, height: int) -> Any:
     plot.grid.grid_line_color = palette.GRID
     if chart.title:
         plot.title = Title(text=PlainText(text=chart.title), **_font("text", 14))
-    for axis, scale, side in ((plot.xaxis[0], chart.x, "x"), (plot.yaxis[0], chart.y, "y")):
+    y = chart.padded_y if isinstance(chart, Lines) else chart.y
+    for axis, scale, side in ((plot.xaxis[0], chart.x, "x"), (plot.yaxis[0], y, "y")):
         _dress(axis, scale, side)
         if scale.limits:
             getattr(plot, f"{side}_range").update(start=scale.limits[0], end=scale.limits[1])

@@ -50,7 +50,7 @@ def save(chart: Chart, path: Path, width_in: float = 6, dpi: int = 300, notes: b
         else:
             _lines(axes, chart)
         _dress(axes, "x", chart.x, width_in)
-        _dress(axes, "y", chart.y, width_in)
+        _dress(axes, "y", chart.padded_y if isinstance(chart, Lines) else chart.y, width_in)
         if lines:
             figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=7, color="#444444")
         with saving(path) as file:

@@ -125,7 +125,9 @@ def spread_over(axis: Axis, rows: Array) -> tuple[Array, Array]:
     """Return rows and their codes, with a row that does not read the axis at every value."""
     codes, count = axis.codes[rows], len(axis.values)
     idle = rows[codes == ANY]
+    # On a long axis of numbers, the two ends draw the same level.
+    along = np.array([0, count - 1]) if axis.numeric and count > 50 else np.arange(count)
     return (
-        np.concatenate([rows[codes != ANY], np.repeat(idle, count)]),
-        np.concatenate([codes[codes != ANY], np.tile(np.arange(count), len(idle))]),
+        np.concatenate([rows[codes != ANY], np.repeat(idle, len(along))]),
+        np.concatenate([codes[codes != ANY], np.tile(along, len(idle))]),
     )

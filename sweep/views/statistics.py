@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from observers.performance import comparison
-from observers.performance.cases import Cases
 from observers.performance.intervals import TWO_SIDED, Tails
-from observers.performance.merit import Ratings
 from observers.performance.roc import roc_curve
 from observers.settings import Array
+from sweep.compare import Scored, pairing, scored
 from sweep.views import words
 from sweep.views.axes import ANY
 from sweep.views.charts import Lines, Scale, Series
@@ -23,27 +21,14 @@ _MOST_CORNERS = 4000
 _LONGEST_NAME = 30
 
 
-class _Scored(NamedTuple):
-    row: dict[str, Any]
-    ratings: Ratings
-    numbers: Array
-
-
-def _scored(snapshot: Snapshot, place: int) -> _Scored:
-    """Load a row as `sweep compare` does, but without reading the whole table again."""
+def _scored(snapshot: Snapshot, place: int) -> Scored:
     row = snapshot.row(place)
-    scores = snapshot.scores(row["point_id"])
-    truth, index, group, fold, score = (
-        scores[column].to_numpy() for column in ("class", "index", "group", "fold", "score")
-    )
-    ratings = Ratings(score, Cases(truth, fold, group), row["training_share"])
-    return _Scored(row, ratings, 2 * index + truth)
+    return scored(row, snapshot.scores(row["point_id"]))
 
 
 def _compare(snapshot: Snapshot, first: int, second: int, tails: Tails) -> comparison.Comparison:
     a, b = _scored(snapshot, first), _scored(snapshot, second)
-    paired = a.row["cases_id"] == b.row["cases_id"] and (a.numbers, b.numbers)
-    return comparison.compare(a.ratings, b.ratings, paired=paired, tails=tails)
+    return comparison.compare(a.ratings, b.ratings, paired=pairing(a, b), tails=tails)
 
 
 def names_of(snapshot: Snapshot, places: Sequence[int]) -> list[str]:
@@ -58,10 +43,10 @@ def names_of(snapshot: Snapshot, places: Sequence[int]) -> list[str]:
     return [snapshot.row(place)["point_id"][:8] for place in places]
 
 
-def roc(snapshot: Snapshot, places: Sequence[int]) -> Lines:
+def roc(snapshot: Snapshot, places: Sequence[int], names: Sequence[str] = ()) -> Lines:
     """Return the ROC curves of some rows. The area under each is its `auc`."""
     series = []
-    for place, name in zip(places, names_of(snapshot, places), strict=True):
+    for place, name in zip(places, names or names_of(snapshot, places), strict=True):
         one = _scored(snapshot, place)
         x, y = roc_curve(one.ratings)
         kept = np.unique(np.linspace(0, len(x) - 1, min(len(x), _MOST_CORNERS)).round().astype(int))
@@ -89,7 +74,7 @@ def histograms(snapshot: Snapshot, place: int) -> Lines:
         counts = np.histogram(scores[own], edges)[0]
         steps = np.concatenate([[0], np.repeat(counts, 2), [0]])
         series.append(Series(name, np.repeat(edges, 2), steps, markers=False, filled=True))
-    top = 1.25 * max(float(np.max(one.y)) for one in series)
+    top = 1.4 * max(float(np.max(one.y)) for one in series)
     return Lines(
         Scale("Score (SDs above its fold's absent mean)"),
         Scale("Cases", limits=(0, top)),
@@ -128,12 +113,19 @@ def verdicts(snapshot: Snapshot, cut: Slice, *, heat: bool = False) -> list[str]
     sentences = []
     turned = [Slice(cut.figure, cut.by, cut.x, cut.held, cut.rows)] if heat and cut.by else []
     for one in (cut, *turned):
-        tested = {}
+        flat = {}
         for name, rows in groups(one):
             rows = rows[done[rows] & (one.x.codes[rows] != ANY)]
-            if len(np.unique(one.x.codes[rows])) > 1:
-                tested[name] = _extremes(snapshot, rows)
-        if flat := {name: found for name, found in tested.items() if not _resolved(found)}:
+            if len(np.unique(codes := one.x.codes[rows])) < 2:
+                continue
+            # On a dense axis that allowance is large, so its two ends get a plain test as well.
+            ends = int(rows[codes.argmin()]), int(rows[codes.argmax()])
+            found = _extremes(snapshot, rows)
+            if not _resolved(found) and not (
+                one.x.numeric and _resolved(_compare(snapshot, *ends, TWO_SIDED))
+            ):
+                flat[name] = found
+        if flat:
             sentences.append(_no_effect(one, flat, bool(done[one.rows].all())))
     return sentences
 

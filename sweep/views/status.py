@@ -1,6 +1,5 @@
 """How a run is going, for the top of its dashboard."""
 
-import time
 from pathlib import Path
 from typing import Any
 
@@ -22,17 +21,15 @@ def status(folder: Path, snapshot: Snapshot | None) -> dict[str, Any]:
         facts["Failed"] = f"{failed:,}"
     if alive:
         facts["Stage"] = state["stage"]
-        spent = time.time() - state["stage_started"]
-        if state["computed"] and state["stage"] == "Computing" and spent > 0:
-            facts["Rate"] = _rate(
-                state["computed"] / (state["updated"] - state["started"] or spent)
-            )
+        spent = state["updated"] - state["stage_started"]
+        if state["computed"] and state["stage"] == "Computing" and spent > 0.5:
+            facts["Rate"] = _rate(state["computed"] / spent)
         if state["seconds_left"] is not None:
             facts["Time left"] = duration(state["seconds_left"])
         facts["Workers"] = "; ".join(filter(None, [str(state["workers"]), state["waiting"]]))
     elif state.get("computed"):
         spent = max(state["updated"] - state["started"], 1e-3)
-        facts |= {"Last run": duration(spent), "Rate": _rate(state["computed"] / spent)}
+        facts |= {"Last run": duration(max(spent, 1)), "Rate": _rate(state["computed"] / spent)}
     link = state.get("dask_dashboard") if alive else None
     return {
         "name": snapshot.record["name"] if snapshot else None,

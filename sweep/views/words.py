@@ -30,7 +30,7 @@ _NAMES = {
     "observer_channels_count": "Channel count",
     "observer_channels_width_px": "Channel width (px)",
     "signal_amplitude": "Signal amplitude (pixel values)",
-    "signal_delta_mu_per_cm": "Added attenuation (1/cm)",
+    "signal_delta_mu_per_cm": "Added attenuation (cm⁻¹)",
     "signal_fwhm_slices": "Signal FWHM (slices)",
     "viewing_slices_per_s": "Browsing speed (slices/s)",
     "cases_subset": "Share of the cases",
@@ -39,7 +39,7 @@ _UNITS = {
     **{unit: unit for unit in ("mm", "cm", "px", "deg", "s", "ms", "ml", "arcmin")},
     **{"cd_m2": "cd/m²", "cpd": "cycles/deg", "hz": "Hz", "hu": "HU", "percent": "%"},
     **{"mgy": "mGy", "gy": "Gy", "msv": "mSv", "mas": "mAs", "kv": "kV", "kev": "keV"},
-    **{"per_cm": "1/cm", "per_mm": "1/mm", "per_s": "1/s", "um": "µm"},
+    **{"per_cm": "cm⁻¹", "per_mm": "mm⁻¹", "per_s": "s⁻¹", "um": "µm"},
 }
 _SPELLED = {"fwhm": "FWHM", "sd": "SD", "kvp": "kVp", "auc": "AUC"}
 

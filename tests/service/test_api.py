@@ -9,6 +9,7 @@ import pytest
 
 import sweep
 from sweep.errors import InputError
+from sweep.optimize import search
 from sweep.service import Client, ServiceError
 from tests.studies import TOML, noise, study, write_store
 from tests.views.folders import MARKUP, http
@@ -171,3 +172,58 @@ def test_a_running_study_is_cancelled_with_its_rows_kept(serve):
     assert status["state"] == "cancelled"
     assert 0 < len(client.results(id)) == status["progress"]["computed"] < 20_000
     assert len(client.run(study())) == 1
+
+
+JUNK = [None, True, -1, 10**30, 1e308, "", "\0", "a/" * 3000, [], {}, [[]], [{}], {"from": {}}]
+
+
+def mutations(value):
+    """Yield a document with each of its values, in turn, replaced by junk."""
+    yield from JUNK
+    if isinstance(value, dict):
+        yield from (value | {key: new} for key in value for new in mutations(value[key]))
+    elif isinstance(value, list):
+        yield from ([new, *value[1:]] for new in mutations(value[0]))
+
+
+@pytest.mark.system
+def test_junk_anywhere_in_a_study_or_an_extension_is_never_a_server_error(serve):
+    service = serve(rows=50, generated_gb=0.01)
+    write_store(service.root / "a.zarr", absent=noise(80))
+    grid = {NOISE: {"from": 1, "to": 2, "steps": 2}, "seed": [1, 2], "zip": [[NOISE, "seed"]]}
+    grid |= {"points": [{"signal": {"amplitude": 3}}], "exclude": [{"seed": 2}]}
+    sets = {"sets": [{"store": "a.zarr", "labels": {"dose": 1}}]}
+    aim = {"maximize": "auc", "trials": 2, "space": {NOISE: {"from": 1, "to": 2}}}
+    whole = study(grid=grid, seed=1, display={"window": [1, 2]})
+    id = service.client.submit(whole)
+    service.client.submit(study(optimize=aim))
+    requests = [("", document) for document in mutations(whole)]
+    requests += [("", study(images=images)) for images in mutations(sets)]
+    requests += [("", study(optimize=section)) for section in mutations(aim)]
+    addition = {"grid": {NOISE: [5], "seed": [5], "points": [{"seed": 9}]}}
+    requests += [(f"/{id}/extend", document) for document in mutations(addition)]
+    failed = []
+    for path, document in requests:
+        answer = service.web.post(
+            f"/api/studies{path}", content=json.dumps(document), headers=AS_JSON
+        )
+        if answer.status_code not in (200, 201, 400):
+            failed.append(document)
+    assert not failed
+
+
+@pytest.mark.system
+def test_a_search_runs_and_gives_its_answer(serve, tmp_path, client):
+    service = serve(generated_gb=0.001)
+    space = {NOISE: {"from": 0, "to": 200}}
+    asked = study(optimize={"maximize": "auc", "trials": 6, "space": space})
+    id = service.client.submit(asked)
+    with pytest.raises(ServiceError, match="no search has given an answer"):
+        service.client.answer(id)
+    assert service.start().client.wait(id)["state"] == "done"
+    assert service.client.answer(id) == search(asked, tmp_path / "plain", client=client)
+    (panel,) = service.web.get(f"/studies/{id}/view/panels").json()
+    assert len(panel["charts"]) == 2
+    asked["optimize"]["space"] = {"images.sd": {"from": 10, "to": 200}}
+    with pytest.raises(ServiceError, match=r"limit is 0\.001 GB"):
+        service.client.submit(asked)

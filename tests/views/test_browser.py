@@ -39,6 +39,15 @@ def until(page, expression):  # noqa: F811
         page.wait_for_timeout(50)
 
 
+def on_screen(page, x, y):  # noqa: F811
+    return page.evaluate(
+        f"""() => {{
+          const {{ el, frame }} = Bokeh.index.get_one({PLOT}), box = el.getBoundingClientRect();
+          return [box.x + frame.x_scale.compute({x}), box.y + frame.y_scale.compute({y})];
+        }}"""
+    )
+
+
 def saved_rows(page, button):  # noqa: F811
     with page.expect_download() as saving:
         page.click(button)
@@ -75,14 +84,7 @@ def test_change_axes_open_a_row_and_download(page, crossed):  # noqa: F811
         assert page.evaluate(f"{PLOT}.x_scale.type") == "LogScale"
         expect(page.locator("#verdicts")).to_contain_text("Browsing speed has no effect")
 
-        x, y = page.evaluate(
-            f"""() => {{
-              const view = Bokeh.index.get_one({PLOT}), box = view.el.getBoundingClientRect();
-              return [box.x + view.frame.x_scale.compute(11),
-                      box.y + view.frame.y_scale.compute({chosen.auc.iloc[2]})];
-            }}"""
-        )
-        page.mouse.click(x, y)
+        page.mouse.click(*on_screen(page, 11, chosen.auc.iloc[2]))
         expect(page.locator("#row-id")).to_have_value(chosen.point_id.iloc[2])
         expect(page.locator("#pictures img")).to_have_count(4)
         expect(page.locator("#template img")).to_be_visible()
@@ -98,6 +100,9 @@ def test_change_axes_open_a_row_and_download(page, crossed):  # noqa: F811
 
         page.click("[data-tab=heat]")
         until(page, f"{PLOT}?.renderers[0].glyph.type === 'Image'")
+        cell = page.evaluate(f"{PLOT}.renderers[0].data_source.data.cells[0][3]")
+        page.mouse.click(*on_screen(page, 0, 1))
+        expect(page.locator("#row-id")).to_have_value(rows.point_id[cell])
         page.click("[data-tab=table]")
         page.get_by_label("Filter signal_amplitude").fill(">=70")
         page.get_by_role("button", name="d_prime").click()

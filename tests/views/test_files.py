@@ -7,8 +7,13 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from sweep.cli import app
+from sweep.engine.session import Session
 from sweep.errors import InputError
+from sweep.study import load
+from sweep.views import on_page
+from sweep.views.figures import over_axes
 from sweep.views.methods import methods
+from sweep.views.slicing import Wanted
 from sweep.views.snapshot import Snapshot
 from tests.studies import noise, study, write_store
 from tests.views.folders import MARKUP, contents, partly
@@ -62,6 +67,18 @@ def test_the_report_is_one_new_file_in_which_names_are_text(tmp_path, client):
     assert "This study is not complete: it has 3 of 4 rows" in page
     with pytest.raises(InputError, match=r"must end in \.html"):
         call("report", tmp_path, "--out", tmp_path / "plan.parquet")
+
+
+def test_a_study_with_no_row_yet_has_a_report_and_empty_plots(tmp_path, client):
+    loaded = load(study(grid={"signal.amplitude": [1, 2], "acquisition.noise_level": [1, 2]}))
+    with Session(tmp_path, client) as session:
+        session.compute(loaded, session.evaluator.plan(loaded.points()), only=[])
+    call("report", tmp_path)
+    assert "it has 0 of 4 rows" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    for heat in (False, True):
+        chart = over_axes(Snapshot(tmp_path), Wanted(), heat=heat)
+        assert chart.notes[-1] == "Of 4 rows here: 4 not computed."
+        assert on_page.embedded(chart)["doc"]["roots"]
 
 
 def test_the_methods_state_what_the_rows_read(crossed):

@@ -3,11 +3,20 @@
 
 const token = new URLSearchParams(location.search).get("token");
 
+// A forgotten page must not keep sending its token to a port that someone else may take.
+const MOST_SILENCES = 60;
+let silences = 0;
+
 async function respond(path, body) {
   const headers = { "Content-Type": "application/json" };
   if (token) headers.Authorization = `Bearer ${token}`;
   const sent = body === undefined ? {} : { method: "POST", body: JSON.stringify(body) };
-  const response = await fetch(path, { headers, ...sent });
+  if (silences >= MOST_SILENCES) throw new TypeError("The server has stopped. Reload when it is back.");
+  const response = await fetch(path, { headers, ...sent }).catch(() => {
+    silences += 1;
+    throw new TypeError("The server does not answer.");
+  });
+  silences = 0;
   if (response.ok) return response;
   const answer = await response.json().catch(() => ({}));
   throw new Error(answer.detail ?? `the server failed (${response.status}); see its output`);

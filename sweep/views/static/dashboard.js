@@ -71,7 +71,8 @@ async function poll() {
     if (first || !version) openTab(tab);
     else if (changed) redraws[tab]?.();
   } catch (error) {
-    if (error instanceof TypeError) showState("", "the server does not answer");
+    const last = byId("state").dataset.state;
+    if (silences) showState(last, `${last ? `last seen ${last}; ` : ""}the server does not answer`);
     else complain(error);
     delay = 5 * POLL_MS;
   }

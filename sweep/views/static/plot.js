@@ -3,6 +3,7 @@
 
 const wanted = { heat: false, fixed: {} };
 let shownControls = "";
+let shownDigest = null;
 
 function selector(label, name, options, value, onChange) {
   const choices = options.map(([value, text]) => make("option", { value }, text));
@@ -73,18 +74,19 @@ const showVerdicts = serial(async () => {
 
 const drawPlot = serial(async () => {
   const asked = JSON.stringify(wanted);
-  const { controls, item, notes } = await call("view/plot", wanted);
+  const { controls, item, digest, notes } = await call("view/plot", wanted);
   if (asked !== JSON.stringify(wanted)) return;
   showControls(controls);
-  if (item) {
+  // Rows that arrive outside this plot leave it, and the user's zoom, alone.
+  if (item && digest !== shownDigest) {
     const plot = await showChart(byId("plot"), item);
     plot.on_event("tap", acting((event) => {
       const place = rowAt(plot, event);
       return place >= 0 && openRow({ place });
     }));
-    showVerdicts();
-  } else {
-    clearChart(byId("plot"));
   }
+  shownDigest = digest;
+  if (item) showVerdicts();
+  else clearChart(byId("plot"));
   byId("notes").textContent = notes.join(" ") + (item ? " Click a point to open its row." : "");
 });

@@ -32,15 +32,20 @@ const drawRow = serial(async () => {
   byId("difference").hidden = !row.difference;
   byId("difference").textContent = (row.other_where ? `Against ${row.other_where}.\n` : "") + (row.difference ?? "");
   if (!row.roc) throw new Error(`This row failed: ${row.error}`);
-  if (fresh) drawSight();
+  if (fresh) clearSight();
   await Promise.all([showChart(byId("roc"), row.roc), showChart(byId("scores"), row.scores)]);
+  if (fresh) drawSight();
 });
 
-const drawSight = serial(async () => {
+function clearSight() {
   caseCounts = null;
   clearChart(byId("surface"));
   byId("pictures").replaceChildren();
   byId("template").replaceChildren();
+}
+
+const drawSight = serial(async () => {
+  clearSight();
   const id = rowId;
   const { slices, cases, surface } = await call(`view/sight?id=${id}`);
   if (id !== rowId) return;

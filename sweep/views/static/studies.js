@@ -28,6 +28,7 @@ function rowOf({ id, name, state, error, submitted, progress }) {
 
 const refresh = serial(async () => {
   const studies = await call("api/studies");
+  if (byId("problem").textContent.startsWith("The server")) complain(null);
   byId("empty").hidden = studies.length > 0;
   byId("studies").hidden = !studies.length;
   const count = (state) => String(studies.filter((study) => study.state === state).length);
