@@ -83,8 +83,8 @@ def scale(folder: Path) -> Iterator[str]:
     for name, given in larger.items():
         two = run(given, folder)
         yield (
-            f"10x the {name}: {two.wall:.0f} s, {two.wall / usual.wall:.1f}x the time; first rows at "
-            f"{two.first_rows / two.wall:.0%}; worker {two.worker_gb:.2f} GB, driver {two.driver_gb:.2f} GB"
+            f"10x the {name}: {two.wall:.0f} s, {two.wall / usual.wall:.1f}x the time; "
+            f"first rows at {two.first_rows / two.wall:.0%}; {two.memory}"
         )
     yield f"  two workers against one on those points: {run(given, folder, 1).wall / two.wall:.2f}x"
 
@@ -105,7 +105,7 @@ def many(folder: Path) -> Iterator[str]:
     tasks = sum(len(batch.blocks) + len(batch.fits) for batch in Tree(rows).batches(2, None))
     yield f"{len(rows):,} points planned in {time.monotonic() - start:.1f} s, as {tasks} tasks"
     seen = run(study, folder)
-    yield f"  run in {seen.wall:.0f} s; worker {seen.worker_gb:.2f} GB, driver {seen.driver_gb:.2f} GB"
+    yield f"  run in {seen.wall:.0f} s; {seen.memory}"
     statement = "SELECT display_contrast, max(auc) FROM results GROUP BY ALL"
     start = time.monotonic()
     subprocess.run([*SWEEP, "query", seen.out, statement], check=True, capture_output=True)

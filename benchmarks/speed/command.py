@@ -26,6 +26,11 @@ class Run:
     driver_gb: float = 0.0
     worker_gb: float = 0.0
 
+    @property
+    def memory(self) -> str:
+        """Return both peaks in words."""
+        return f"worker {self.worker_gb:.2f} GB, driver {self.driver_gb:.2f} GB"
+
 
 def run(study: dict[str, Any], folder: Path, workers: int = 2, out: Path | None = None) -> Run:
     """Run a study, by default into a new results folder."""

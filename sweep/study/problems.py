@@ -54,6 +54,7 @@ def _first(error: ValidationError) -> tuple[str, str]:
     if fault["type"] == "model_type":
         return key, f"must be a table of settings, not {given}"
     problem = fault["msg"].replace("Input should", "must").replace("Tuple should", "must")
-    problem = problem.replace("valid tuple", "list").replace("valid ", "")
+    problem = problem.replace("valid tuple", "list").replace("valid integer", "whole number")
+    problem = problem.replace("valid ", "")
     sweep = "; to sweep it, put the list under [grid]" if isinstance(fault["input"], tuple) else ""
     return key, f"{problem}, not {given}{sweep if fault['type'].endswith('_type') else ''}"

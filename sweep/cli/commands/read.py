@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from sweep.cli.cluster_options import Cache, ClusterFile, Scheduler, Workers
-from sweep.extras import require
 
 app = typer.Typer()
 
@@ -31,8 +30,6 @@ def read(
     cache: Cache = None,
 ) -> None:
     """Let people read, in a browser, the cases that a study's models scored."""
-    for module in ("fastapi", "uvicorn"):
-        require(module, "web", "sweep read")
     import contextlib
 
     import cluster
