@@ -28,7 +28,9 @@ def curves(axes: Axes, rows: pd.DataFrame, x: str, by: list[str], label: str) ->
     axes.set_xticks(range(len(places)), [f"{place:g}" for place in places])
     axes.set_ylabel("AUC")
     axes.grid(alpha=0.3)
-    axes.legend(fontsize=8)
+    axes.legend(
+        fontsize=8, ncols=1 + (len(groups) > 3), loc="center" if len(groups) > 3 else "best"
+    )
 
 
 def geometry(results: Path) -> Figure:
