@@ -31,7 +31,8 @@ from sweep.engine.session import Session, plan_table
 from sweep.study import load
 
 WORKER_BYTES = 2 * 10**9
-SAMPLE_BATCHES = 12
+SAMPLE_BATCHES = 64
+"""As many as the results folder gathers before it merges their files."""
 
 
 def study(points: int, side: int) -> dict[str, Any]:
@@ -41,7 +42,7 @@ def study(points: int, side: int) -> dict[str, Any]:
         return np.geomspace(low, high, steps).tolist()
 
     images = {
-        "generate": "power_law",
+        "generate": "white",
         "count": 1600,
         "shape": [32, side, side],
         "mean": 2000,
@@ -101,7 +102,7 @@ def answer_at_once(row: Result) -> None:
 
     def fit(fits: Fits, *_: object) -> list[Result]:
         def scores() -> dict[str, Any]:
-            own = {name: values.copy() for name, values in (row.scores or {}).items()}
+            own = row.scores or {}
             return own | {"score": draws.normal(size=len(own["score"]))}
 
         return [row._replace(point_id=one[0], scores=scores()) for one in fits.rows]

@@ -2,13 +2,13 @@
 
 import itertools
 import math
+import pickle
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from sweep.engine import costs, tasks
 from sweep.engine.batches import TASK_S, Batch, Fits, Job
 from sweep.engine.cases import Block
-from sweep.engine.results import Result
 from sweep.engine.training import Key, Sums
 
 if TYPE_CHECKING:
@@ -43,6 +43,6 @@ def project(
     return [tasks.project(job, b, first and not i, training) for i, b in enumerate(blocks)]
 
 
-def fit(fits: Fits, *bundles: list["Projected"]) -> list[Result]:
-    """Score some rows of a batch."""
-    return tasks.fit(fits, *itertools.chain.from_iterable(bundles))
+def fit(fits: Fits, *bundles: list["Projected"]) -> bytes:
+    """Score some rows of a batch. Unpickled, each row's scores would cost the scheduler a frame."""
+    return pickle.dumps(tasks.fit(fits, *itertools.chain.from_iterable(bundles)), protocol=5)

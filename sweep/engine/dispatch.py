@@ -4,6 +4,7 @@ When workers die, Dask blames every task that they held. The rows of a blamed ta
 again in halves, and a row fails only when it has killed workers with nothing else running.
 """
 
+import pickle
 import uuid
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
@@ -62,7 +63,7 @@ def dispatch(
                 future.release()
                 continue
             try:
-                results = flight.result(future)
+                results = pickle.loads(flight.result(future))
             except (InputError, ClusterError, Cancelled):
                 raise
             except WorkerDied as death:
