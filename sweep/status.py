@@ -45,7 +45,7 @@ def status(folder: str | Path) -> Status:
     # A dead run's record may be a second behind its table.
     counts = _saved_counts(folder) if planned and not alive else _live_counts(state)
     computing = state["stage"] == "Computing"
-    spent, new = state["updated"] - state["stage_started"], state["computed"] + state["failed"]
+    spent, new = state["updated"] - state["stage_started"], state.get("stage_points")
     return Status(
         "killed" if state["status"] == "running" and not alive else state["status"],
         alive,

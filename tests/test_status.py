@@ -18,7 +18,7 @@ def rewrite(folder, **changes):
 def folder(tmp_path):
     """The record of a run that computed 30 of its 90 new rows in a minute."""
     progress = Progress("Computing", 1 / 3, 100, computed=28, reused=10, failed=2, workers=4)
-    progress.stage_started = time.time() - 60
+    progress.stage_started, progress.stage_points = time.time() - 60, 30
     Heartbeat(tmp_path, progress, "4 local workers").stop("running")
     return tmp_path
 

@@ -83,6 +83,7 @@ def dispatch(
             if task.batch is alone and not suspects:
                 alone = None
             if results:
+                workers.progress.stage_points += len(results)
                 yield results
 
 

@@ -19,10 +19,13 @@ class Progress:
     """What missing workers wait for."""
     dask_dashboard: str | None = None
     stage_started: float = field(default_factory=time.time)
+    stage_points: int = 0
+    """Finished since the stage began."""
 
     def begin(self, stage: str) -> None:
         """Start a stage."""
         self.stage, self.fraction, self.stage_started = stage, 0.0, time.time()
+        self.stage_points = 0
 
     @property
     def seconds_left(self) -> float | None:
