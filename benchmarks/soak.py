@@ -2,8 +2,9 @@
 
     python benchmarks/soak.py [--kills 50] [--seed 1]
 
-The seed fixes each victim and each pause. A run that finishes is compared with a clean one, and
-the next starts in an empty folder, so that kills also fall in start-up and in generating images.
+The seed fixes each victim and each pause. Two pauses in three begin when a file of rows appears,
+and the others at once, so that kills also fall in start-up and in generating images. A run that
+finishes is compared with a clean one, and the next starts in an empty folder.
 """
 
 import argparse
@@ -47,7 +48,7 @@ slices = 5
 channels = { kind = "laguerre_gauss", count = 5, width_px = 10 }
 
 [grid]
-seed = [1, 2, 3, 4, 5, 6]
+seed = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]
 acquisition.noise_level = [20, 50, 80]
 display.contrast = [2, 50, 486]
 viewing.slices_per_s = [10, 100, 1000]
@@ -65,6 +66,13 @@ def start(study: Path, out: Path) -> subprocess.Popen[str]:
 def saved(out: Path) -> pd.DataFrame:
     """Return the rows that a folder holds now."""
     return sweep.results(out) if (out / "plan.parquet").exists() else pd.DataFrame({"point_id": []})
+
+
+def await_rows(driver: subprocess.Popen[str], out: Path) -> None:
+    """Return when the run begins to save more rows, or ends."""
+    known = set(out.glob("scores/*.parquet"))
+    while driver.poll() is None and set(out.glob("scores/*.parquet")) <= known:
+        time.sleep(0.005)
 
 
 def finish(driver: subprocess.Popen[str], out: Path, clean: Path) -> None:
@@ -105,16 +113,23 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    draws, kills, finished = random.Random(options.seed), Counter[str](), 0
+    draws, kills, finished, midway = random.Random(options.seed), Counter[str](), 0, 0
     with tempfile.TemporaryDirectory() as name:
         study, clean = Path(name, "study.toml"), Path(name, "clean")
         study.write_text(STUDY)
         began = time.monotonic()
         finish(start(study, clean), clean, clean)
-        longest = 0.7 * (time.monotonic() - began)
+        length = time.monotonic() - began
         driver = start(study, out := Path(name, "0"))
         while kills.total() < options.kills:
-            victim, pause, pick = draws.choice(VICTIMS), draws.uniform(0, longest), draws.random()
+            victim, pause, pick = (
+                draws.choice(VICTIMS),
+                draws.uniform(0, length / 2),
+                draws.random(),
+            )
+            if draws.random() < 2 / 3:
+                await_rows(driver, out)
+                pause /= 20
             with suppress(subprocess.TimeoutExpired):
                 driver.wait(pause)
             if driver.returncode is not None:
@@ -123,10 +138,12 @@ def main() -> None:
                 driver = start(study, out := Path(name, str(finished)))
             elif strike(driver, victim, pick, out):
                 kills[victim] += 1
-                print(f"{kills.total()}: {victim}; {len(saved(out))} rows saved", file=sys.stderr)
+                rows = len(saved(out))
+                midway += 0 < rows < len(saved(clean))
+                print(f"{kills.total()}: {victim}; {rows} rows saved", file=sys.stderr)
                 driver = driver if victim == "worker" else start(study, out)
         finish(driver, out, clean)
-        print(f"kills: {dict(kills)}")
+        print(f"kills: {dict(kills)}; {midway} with the table partly written")
         print(f"{finished + 1} runs of {len(saved(clean))} rows equal the clean one")
 
 
