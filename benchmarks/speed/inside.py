@@ -25,8 +25,8 @@ STAGES = {
     "adding signal and noise": ["acquire", "-white_noise"],
     "the display curve": ["luminance_about"],
     "2-D FFTs": ["rfft2"],
-    "masking": ["masker"],
-    "the temporal FFT": ["features", "-masker", "-perceive"],
+    "masking": ["masker_power"],
+    "the temporal FFT": ["features", "-masker_power", "-perceive"],
     "the fused kernel": ["perceive"],
     "fitting and intervals": ["fit_rows"],
 }

@@ -13,7 +13,7 @@ import scipy
 
 from observers.geometry import centring_ramp
 from observers.kernels import loops
-from observers.kernels.maskers import masker_power, radial_order
+from observers.kernels.maskers import masker_power
 from observers.models.templates import Templates
 from observers.settings import Array, Shape
 from observers.vision.pairs import conjugate_pairs
@@ -35,7 +35,6 @@ class Spectra:
         total = planes[:, :, 0, 0].real.sum(axis=1, dtype=np.float64)
         self.scale = (2 / (total + math.prod(self.shape) * reference)).astype(np.float32)
         self.planes = planes.reshape(*planes.shape[:2], -1).view(np.float32)
-        self._maskers: dict[float, Array] = {}
 
     @functools.cached_property
     def power(self) -> Array:
@@ -50,14 +49,6 @@ class Spectra:
         sizes = conjugate_pairs(*self.shape[1:]).size
         mean_square = (self.power * sizes).sum(axis=1) / math.prod(self.shape)
         return np.maximum(EMPTY_BIN * np.sqrt(mean_square), 1e-18).astype(np.float32)
-
-    def masker(self, width_deg: float, count: int) -> Array:
-        """Return m_n^2 for at least the first `count` pairs in radial order."""
-        known = self._maskers.get(width_deg)
-        if known is None or known.shape[1] < count:
-            known = masker_power(self.power, *self.shape[1:], width_deg, count)
-            self._maskers[width_deg] = known
-        return known
 
 
 class Lens:
@@ -101,8 +92,8 @@ class Lens:
 
         masker = np.empty((0, 0), np.float32)
         if self.vision.masking:
-            known = spectra.masker(self.vision.masking_angle_deg, columns.reach)
-            masker = loops.aligned_copy(known.take(columns.rank, axis=1))
+            angle = self.vision.masking_angle_deg
+            masker = masker_power(spectra.power, *spectra.shape[1:], angle, columns.pair)
         drawn = np.empty((0, 0, 0), np.float32)
         if self._method == loops.MONTE_CARLO:
             assert criteria is not None
@@ -133,10 +124,10 @@ class _Columns:
 
     def __init__(self, shape: Shape, templates: tuple[Templates, ...]) -> None:
         slices, rows, cols = shape
-        pairs, order = conjugate_pairs(rows, cols), radial_order(rows, cols)
+        pairs = conjugate_pairs(rows, cols)
         # Templates that are symmetric about the centre are real after this turn, and need only
         # the first of each pair's two columns.
-        ramp = centring_ramp(rows, cols).ravel()[pairs.bin[order]]
+        ramp = centring_ramp(rows, cols).ravel()[pairs.bin]
         turns = np.stack([ramp, 1j * ramp], axis=1).ravel()
         weights = np.stack([_weights(shape, one, turns) for one in templates])
         kept = np.flatnonzero(weights.any(axis=(0, 1, 2, 3)))
@@ -145,9 +136,7 @@ class _Columns:
         self.weights = loops.aligned_copy(np.pad(weights[..., kept], [(0, 0)] * 3 + spare))
         kept = np.pad(kept, spare[1], mode="edge")
 
-        self.rank = kept // 2
-        self.reach = int(self.rank.max()) + 1
-        self.pair = order[self.rank]
+        self.pair = kept // 2
         self.steady = np.flatnonzero(self.pair == 0)
         self.bins = (2 * pairs.bin[self.pair]).astype(np.uint32)
         self.cos, self.sin = (v.astype(np.float32) for v in (turns[kept].real, turns[kept].imag))
@@ -156,9 +145,8 @@ class _Columns:
         forward = _temporal(slices)
         self.forward = forward.astype(np.float32)
         back = forward.T * np.repeat(_copies(slices), 2) / slices
-        self.back = (back[templates[0].slices] if per_slice else np.ones((1, len(forward)))).astype(
-            np.float32
-        )
+        back = back[templates[0].slices] if per_slice else np.ones((1, len(forward)))
+        self.back = back.astype(np.float32)
 
 
 _columns = functools.lru_cache(maxsize=4)(_Columns)
@@ -178,10 +166,10 @@ def _copies(slices: int) -> Array:
 def _weights(shape: Shape, templates: Templates, turns: Array) -> Array:
     """Return (w, 2, channel, column) weights, or (1, 1, channel, column) for single slices."""
     slices, rows, cols = shape
-    pairs, order = conjugate_pairs(rows, cols), radial_order(rows, cols)
+    pairs = conjugate_pairs(rows, cols)
     planes = scipy.fft.rfft2(templates.weights)
-    planes = planes.reshape(*planes.shape[:-2], -1)[..., pairs.bin[order]]
-    planes *= pairs.size[order] / (rows * cols)
+    planes = planes.reshape(*planes.shape[:-2], -1)[..., pairs.bin]
+    planes *= pairs.size / (rows * cols)
     weights = (np.repeat(planes, 2, axis=-1) * turns.conj()).real
     if templates.per_slice:
         weights = weights[None, None]

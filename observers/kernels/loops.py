@@ -64,15 +64,15 @@ def _normal_cdf(x: Any, p: tuple[Any, ...]) -> Any:
 
 
 @_jit
-def band_sums(weights: Array, starts: Array, values: Array, out: Array) -> None:
-    """Multiply each row of `weights` with each case's values from that row's start."""
-    for row in range(out.shape[1]):
-        band = weights[row]
+def band_sums(weights: Array, starts: Array, rows: Array, values: Array, out: Array) -> None:
+    """Multiply some rows of `weights` with each case's values from that row's start."""
+    for place in range(len(rows)):
+        band, start = weights[rows[place]], starts[rows[place]]
         for case in range(len(values)):
-            near, total = values[case, starts[row] :], _ZERO
+            near, total = values[case, start:], _ZERO
             for i in range(len(band)):
                 total += band[i] * near[i]
-            out[case, row] = total
+            out[case, place] = total
 
 
 @_jit

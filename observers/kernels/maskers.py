@@ -16,20 +16,15 @@ _FAINT = 1e-12
 _LOG_STEP = 0.04
 
 
-@functools.lru_cache(maxsize=8)
-def radial_order(rows: int, cols: int) -> Array:
-    """Return the pairs from the lowest frequency up. Channels mostly need only the first."""
-    pairs = conjugate_pairs(rows, cols)
-    return np.argsort(np.hypot(pairs.fy, pairs.fx), kind="stable")
-
-
-def masker_power(power: Array, rows: int, cols: int, width_deg: float, count: int) -> Array:
-    """Return m_n^2 of the first `count` pairs in radial order, from M of shape (case, pair)."""
+def masker_power(power: Array, rows: int, cols: int, width_deg: float, targets: Array) -> Array:
+    """Return m_n^2 at the pairs `targets`, from M of shape (case, pair)."""
+    out = loops.aligned(len(power), len(targets))
     if power.shape[1] > DENSE_PAIRS:
-        return _log_polar(rows, cols, width_deg)(power)[:, radial_order(rows, cols)[:count]]
-    sources, starts, weights = _bands(rows, cols, width_deg)
-    out = np.empty((len(power), count), np.float32)
-    loops.band_sums(weights, starts, np.ascontiguousarray(power[:, sources], np.float32), out)
+        out[:] = _log_polar(rows, cols, width_deg)(power)[:, targets]
+    else:
+        sources, starts, weights = _bands(rows, cols, width_deg)
+        values = power.astype(np.float32, copy=False).take(sources, axis=1)
+        loops.band_sums(weights, starts, targets, values, out)
     return out
 
 
@@ -39,13 +34,12 @@ def _bands(rows: int, cols: int, width_deg: float) -> tuple[Array, Array, Array]
 
     Masking reaches only a few widths in angle, so in that order the weights form a band.
     """
-    pairs, targets = conjugate_pairs(rows, cols), radial_order(rows, cols)
+    pairs = conjugate_pairs(rows, cols)
     by_angle = np.argsort(np.arctan2(pairs.fy, pairs.fx), kind="stable")
-    count, own = len(by_angle), np.argsort(by_angle)[targets]
-    blocks = weight_blocks(pairs, targets, width_deg)
-    dense = np.concatenate([np.where(b < _FAINT, 0, b).astype(np.float32) for b in blocks])[
-        :, by_angle
-    ]
+    count, own = len(by_angle), np.argsort(by_angle)
+    blocks = weight_blocks(pairs, np.arange(count), width_deg)
+    dense = np.concatenate([block.astype(np.float32)[:, by_angle] for block in blocks])
+    dense[dense < _FAINT] = 0
     apart = (np.arange(count, dtype=np.int16) - own[:, None].astype(np.int16)) % count
     reach = int(np.minimum(apart, count - apart)[dense > 0].max(initial=0))
     length, starts = min(2 * reach + 1, count), (own - reach) % count

@@ -78,8 +78,9 @@ def test_the_convolution_equals_the_weighted_mean(rows, cols, width):
     image = PowerLaw(shape=(rows, cols)).make([0])[0] + 500 * np.cos(np.arange(cols) * np.pi / 4)
     power = np.abs(np.fft.rfft2(image).ravel()[pairs.bin])[None] ** 2
     assert power.size > maskers.DENSE_PAIRS
-    got = maskers.masker_power(power, rows, cols, width, 600)[0]
-    exact = weight_rows(pairs, maskers.radial_order(rows, cols)[:600], width) @ power[0]
+    targets = np.r_[np.argsort(np.hypot(pairs.fy, pairs.fx))[:400], 1 : power.size : 20]
+    got = maskers.masker_power(power, rows, cols, width, targets)[0]
+    exact = weight_rows(pairs, targets, width) @ power[0]
     error = np.abs(got[1:] / exact[1:] - 1)
     assert np.median(error) < 2e-4
     assert error.max() < 0.02
