@@ -1,6 +1,7 @@
 """Cut the tree of stages into batches of tasks, sized from the data and the workers."""
 
 import functools
+import itertools
 import math
 import uuid
 from collections.abc import Iterable, Iterator
@@ -22,7 +23,7 @@ SHORTEST_S, LONGEST_S = 1.0, 60.0
 """Of a batch, on the whole cluster. The second is the most that a killed run loses in each."""
 TASK_S = (0.2, 5.0)
 _FIRST_WORTH, _LATER_WORTH = 1.5, 4.0
-"""A batch ends only when it holds this many times the work that the next must repeat."""
+"""A batch ends only when it, and what is left, hold this many times the work to be repeated."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,11 @@ class _Leaf:
     """The first stage in which it differs from the leaf before it."""
     cost: costs.Cost
 
+    @property
+    def seconds(self) -> float:
+        """Return what it adds to a batch that holds the leaf before it."""
+        return self.cost.added(self.depth) + self.cost.fit * len(self.rows)
+
 
 class Tree:
     """Rows, arranged so that each stage stands once above all that share it."""
@@ -99,11 +105,7 @@ class Tree:
             seen = shown.setdefault(p.display, {}).setdefault(_without_fit(p.observer), {})
             seen.setdefault((p.vision, p.viewing, evaluation), []).append(row)
         self._leaves = {root: list(_leaves(root, below)) for root, below in nested.items()}
-        self.seconds = sum(
-            leaf.cost.added(leaf.depth) + leaf.cost.fit * len(leaf.rows)
-            for leaves in self._leaves.values()
-            for leaf in leaves
-        )
+        self.seconds = sum(leaf.seconds for leaves in self._leaves.values() for leaf in leaves)
 
     @property
     def roots(self) -> list[Root]:
@@ -122,22 +124,19 @@ class Tree:
         for root, leaves in self._leaves.items():
             room = costs.batch_bytes(root, thread_bytes)
             taken: list[_Leaf] = []
-            seconds, held = 0.0, 0
-            for leaf in leaves:
+            seconds, held, left = 0.0, 0, sum(leaf.seconds for leaf in leaves)
+            for leaf, needed in zip(leaves, _bytes_to_start(leaves, room), strict=True):
                 budget = min(max(share * self.seconds, SHORTEST_S), LONGEST_S * threads)
                 repeated = leaf.cost.added(0) - leaf.cost.added(leaf.depth)
                 # Ending within a display repeats its spectrum, so that waits for longer.
                 budget *= 0.75 if leaf.depth <= 2 else 1.5
-                full = seconds >= max(budget, worth * repeated)
-                if taken and (
-                    full or held + leaf.cost.bytes > room or len(taken) >= costs.MOST_READINGS
-                ):
+                long = seconds >= max(budget, worth * repeated) and left >= worth * repeated
+                if taken and (long or held + needed > room or len(taken) >= costs.MOST_READINGS):
                     yield _batch(root, taken, threads)
-                    taken, seconds, held = [], 0.0, 0
+                    taken, seconds, held = [], repeated, 0
                     share, worth = LATER_SHARE, _LATER_WORTH
-                seconds += leaf.cost.added(leaf.depth if taken else 0) + leaf.cost.fit * len(
-                    leaf.rows
-                )
+                seconds += leaf.seconds
+                left -= leaf.seconds
                 held += leaf.cost.bytes
                 taken.append(leaf)
             yield _batch(root, taken, threads)
@@ -167,6 +166,16 @@ def _leaves(root: Root, nested: dict) -> Iterator[_Leaf]:
                             known[kind] = costs.of(root, reading)
                         yield _Leaf(reading, rows, depth, known[kind])
                         depth = 4
+
+
+def _bytes_to_start(leaves: list[_Leaf], room: int) -> Iterator[int]:
+    """Yield the room that each leaf asks for. A display that fits a batch asks for all of its own
+    at its first leaf, so that it is not cut in two."""
+    starts = [at for at, leaf in enumerate(leaves) if leaf.depth <= 2]
+    for start, stop in itertools.pairwise([*starts, len(leaves)]):
+        sizes = [leaf.cost.bytes for leaf in leaves[start:stop]]
+        yield sum(sizes) if sum(sizes) <= room else sizes[0]
+        yield from sizes[1:]
 
 
 def setting_of(root: Root) -> Setting:

@@ -86,8 +86,19 @@ def test_a_long_run_has_early_rows_few_tasks_and_each_spectrum_once(tmp_path):
     assert sum(map(len, screens)) == 12
 
 
-def test_ten_times_the_cases_still_fit_in_a_gigabyte(tmp_path):
-    assert max(batch.memory for batch in full_size(tmp_path, 16_000).batches(2, None)) < 10**9
+def test_ten_times_the_cases_fit_in_a_gigabyte_with_each_spectrum_once(tmp_path):
+    found = list(full_size(tmp_path, 16_000).batches(2, None))
+    assert max(batch.memory for batch in found) < 10**9
+    screens = [{(r.acquisition, r.display) for r in batch.job.readings} for batch in found]
+    assert sum(map(len, screens)) == 12
+
+
+@pytest.mark.parametrize("speeds", [70, 420, 800])
+def test_the_cases_are_not_read_again_for_a_few_last_rows(tmp_path, speeds):
+    grid = {"viewing.slices_per_s": {"from": 1, "to": 100, "steps": speeds}}
+    sizes = [len(b.job.readings) for b in full_size(tmp_path, grid=grid).batches(2, None)]
+    assert sum(sizes) == speeds
+    assert sizes[-1] >= sizes[0]
 
 
 def test_work_too_large_for_a_worker_is_refused_with_what_would_fit(tmp_path):
