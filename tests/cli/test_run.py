@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 
 from sweep.cli.commands.example import examples
+from sweep.engine.evaluator import Evaluator
+from sweep.optimize import jobs
 from sweep.study import load
 from tests.command import query, sweep
 from tests.studies import TOML
@@ -81,8 +83,12 @@ def test_a_dry_run_a_failure_and_a_second_run(tmp_path):
 @pytest.mark.parametrize(
     "name", [name for name in examples() if "/" not in name and "." not in name]
 )
-def test_every_example_study_loads(name):
-    assert load(examples()[name]).points()
+def test_every_example_study_loads(name, tmp_path):
+    path = examples()[name]
+    if "[optimize]" in path.read_text():
+        assert jobs.checked_spec(jobs.load(path), Evaluator(tmp_path)).space
+    else:
+        assert load(path).points()
 
 
 def test_examples_are_listed_and_a_wrong_name_gets_the_nearest():
