@@ -1,11 +1,11 @@
 """Hotelling observers on channels: single-slice, multi-slice, volumetric and filtered."""
 
 import functools
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import scipy
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from observers.geometry import central_run
 from observers.models.channels import (
@@ -35,6 +35,15 @@ class Channelized(Observer):
         le=1e9,
         description="Adds this times each channel's own variance to that channel.",
     )
+
+    @field_validator("channels", mode="before")
+    @classmethod
+    def _default_kind(cls, given: Any) -> Any:
+        """A table with no kind changes the observer's default channels."""
+        if not isinstance(given, dict):
+            return given
+        default = cls.model_fields["channels"].get_default(call_default_factory=True)
+        return {"kind": default.kind} | given
 
     @property
     def noisy_channels(self) -> bool:

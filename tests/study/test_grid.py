@@ -67,6 +67,13 @@ def test_an_observers_axis_moves_that_observer_alone():
     assert {(p.name, p.observer.channels.count) for p in points} == {("a", 3), ("b", 2), ("b", 4)}
 
 
+@pytest.mark.parametrize(("kind", "default"), [("mscho", "laguerre_gauss"), ("fco", "dog")])
+def test_a_setting_of_the_default_channels_is_an_axis(kind, default):
+    given = study(observers={"a": {"kind": kind}}, grid={"observers.a.channels.count": [2, 4]})
+    found = [point.observer.channels for point in load(given).points()]
+    assert [(one.kind, one.count) for one in found] == [(default, 2), (default, 4)]
+
+
 def test_a_swept_kind_keeps_only_its_own_keys():
     points = load(study(grid={"observers.reader.kind": ["cho", "mscho", "npw"]})).points()
     assert [getattr(p.observer, "slices", None) for p in points] == [None, 3, 3]
