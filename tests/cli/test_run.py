@@ -12,7 +12,6 @@ import pytest
 from sweep.cli.commands.example import examples
 from sweep.engine.evaluator import Evaluator
 from sweep.optimize import jobs
-from sweep.study import load
 from tests.command import query, sweep
 from tests.studies import TOML
 
@@ -85,10 +84,10 @@ def test_a_dry_run_a_failure_and_a_second_run(tmp_path):
 )
 def test_every_example_study_loads(name, tmp_path):
     path = examples()[name]
+    study = jobs.load(path)
+    assert study.points()
     if "[optimize]" in path.read_text():
-        assert jobs.checked_spec(jobs.load(path), Evaluator(tmp_path)).space
-    else:
-        assert load(path).points()
+        assert jobs.checked_spec(study, Evaluator(tmp_path)).space
 
 
 def test_examples_are_listed_and_a_wrong_name_gets_the_nearest():

@@ -78,19 +78,22 @@ def full_size(tmp_path, count=1600, grid=STANDARD):
     return Tree(Evaluator(tmp_path).plan(load(given).points()))
 
 
+def spectra(found):
+    """Return how many times these batches transform each case."""
+    return sum(len({(r.acquisition, r.display) for r in batch.job.readings}) for batch in found)
+
+
 def test_a_long_run_has_early_rows_few_tasks_and_each_spectrum_once(tmp_path):
     found = list(full_size(tmp_path).batches(2, 10**9))
     assert found[0].seconds < sum(batch.seconds for batch in found) / 5
     assert sum(len(batch.blocks) + len(batch.fits) for batch in found) < 200
-    screens = [{(r.acquisition, r.display) for r in batch.job.readings} for batch in found]
-    assert sum(map(len, screens)) == 12
+    assert spectra(found) == 12
 
 
 def test_ten_times_the_cases_fit_in_a_gigabyte_with_each_spectrum_once(tmp_path):
     found = list(full_size(tmp_path, 16_000).batches(2, None))
     assert max(batch.memory for batch in found) < 10**9
-    screens = [{(r.acquisition, r.display) for r in batch.job.readings} for batch in found]
-    assert sum(map(len, screens)) == 12
+    assert spectra(found) == 12
 
 
 @pytest.mark.parametrize("speeds", [70, 420, 800])
