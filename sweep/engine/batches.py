@@ -23,7 +23,7 @@ SHORTEST_S, LONGEST_S = 1.0, 60.0
 """Of a batch, on the whole cluster. The second is the most that a killed run loses in each."""
 TASK_S = (0.2, 5.0)
 _FIRST_WORTH, _LATER_WORTH = 1.5, 4.0
-"""A batch ends only when it, and what is left, hold this many times the work to be repeated."""
+"""Time ends a batch only if it, and what is left, hold this many times the work to repeat."""
 
 
 @dataclass(frozen=True)
