@@ -297,7 +297,9 @@ TIFFS = {
         for part in (x[:2], x[2:])
     ],
     "pillow": pillow_pages,
-    "one header": lambda path, x: tifffile.imwrite(path, x, imagej=True, truncate=True),
+    "one header": lambda path, x: tifffile.imwrite(
+        path, x, imagej=True, truncate=True, metadata={"mode": "grayscale"}
+    ),
     "tiled": lambda path, x: tifffile.imwrite(path, x, tile=(16, 16), bigtiff=True),
     "ome": lambda path, x: tifffile.imwrite(path, x, ome=True, metadata={"axes": "ZYX"}),
 }
