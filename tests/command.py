@@ -13,7 +13,7 @@ def sweep(*args, status=0, **options):
         [*SWEEP, *map(str, args)], capture_output=True, text=True, timeout=600, **options
     )
     assert done.returncode == status, done.stderr
-    assert "Traceback" not in done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
     return done
 
 

@@ -4,14 +4,19 @@ Pickle runs whatever a chunk holds. Blosc, Zarr 2's usual codec, decodes a trunc
 without complaint.
 """
 
+import atexit
 from typing import Any
 
 import zarr
 from zarr.storage import StorePath, WrapperStore
 
 from sweep.errors import StoreError
+from sweep.store.stragglers import cancel_stragglers
 
 HEADER_BYTES = 16
+
+# Here, as every reader imports this module. It runs before Zarr's own hook closes the loop.
+atexit.register(cancel_stragglers)
 
 
 class _WholeChunks(WrapperStore):

@@ -11,6 +11,7 @@ import fsspec
 
 from sweep.errors import InputError
 from sweep.store.remote import reaching
+from sweep.store.stragglers import settling
 
 _PROBE = ".sweep-write-test"
 _ABSENT = re.compile(r"((?:[^/]+/)?)absent/(?:zarr\.json|\.zarray)")
@@ -37,7 +38,8 @@ def uploaded(url: str, *, overwrite: bool) -> Iterator[Path]:
         filesystem.rm_file(f"{root}/{_PROBE}")
     with tempfile.TemporaryDirectory(prefix="sweep-import-") as work:
         new = Path(work, "new")
-        yield new
+        with settling():
+            yield new
         names = [file.relative_to(new).as_posix() for file in new.rglob("*") if file.is_file()]
         with _writing(url):
             for batch in reversed(_in_order(old)):

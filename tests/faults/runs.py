@@ -93,7 +93,7 @@ class Driver:
     def finish(self, status=0):
         self.stdout, self.stderr = self.process.communicate(timeout=180)
         assert self.process.returncode == status, self.stderr
-        assert "Traceback" not in self.stderr
+        assert "Traceback" not in self.stderr, self.stderr
         return self
 
 

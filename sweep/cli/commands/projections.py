@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from sweep.cli.signals import interrupt_on_signals
 from sweep.errors import InputError
 
 app = typer.Typer()
@@ -28,8 +29,10 @@ def projections(
 ) -> None:
     """Export the projections of a tomosynthesis study, for your own reconstruction."""
     from sweep.scans.export import export, scans_of, settings_of
+    from sweep.store.stragglers import settling
     from sweep.study import load
 
+    interrupt_on_signals()
     loaded = load(study)
     scans = scans_of(loaded)
     if out.exists():
@@ -37,7 +40,10 @@ def projections(
     axes = [loaded.column(axis.key) for axis in loaded.axes]
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}-") as scratch:
+        with (
+            tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}-") as scratch,
+            settling(),
+        ):
             folder = Path(scratch) / "scans"
             folder.mkdir()
             for number, scan in enumerate(scans):

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from sweep.errors import InputError
 from sweep.store.importing.formats import ZARR, format_of
+from sweep.store.stragglers import settling
 
 
 def check_target(target: Path, inputs: Iterable[Path], *, overwrite: bool) -> None:
@@ -49,7 +50,8 @@ def staged(target: Path) -> Iterator[Path]:
                 _restore(old, real)
                 for left in (new, old):
                     shutil.rmtree(left, ignore_errors=True)
-                yield new
+                with settling():
+                    yield new
                 if real.exists():
                     os.rename(real, old)
                 os.rename(new, real)
