@@ -22,7 +22,7 @@ from sweep.optimize.spec import Spec, read_spec
 from sweep.optimize.winner import conclude
 from sweep.study import Study
 from sweep.study.files import plain, read_toml
-from sweep.study.problems import in_file
+from sweep.study.problems import MISSING, in_file
 from sweep.table.reading import Folder
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def load(
     try:
         return studies.load(study, folder=folder, name=name, locator=locator)
     except InputError as error:
-        if isinstance(study, Study) or "a value is missing" not in str(error):
+        if isinstance(study, Study) or MISSING not in str(error):
             raise
         if isinstance(study, Mapping):
             document = plain(study)

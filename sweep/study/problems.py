@@ -10,6 +10,8 @@ from pydantic import ValidationError
 from observers.settings import SettingError, suggest
 from sweep.errors import InputError
 
+MISSING = "a value is missing; add it"
+
 
 @contextmanager
 def under(prefix: str) -> Iterator[None]:
@@ -47,7 +49,7 @@ def _first(error: ValidationError) -> tuple[str, str]:
     if cause:
         return key, str(cause)
     if fault["type"] == "missing":
-        return key, "a value is missing; add it"
+        return key, MISSING
     if fault["type"] == "literal_error":
         choices = re.findall("'(.*?)'", context["expected"])
         return key, f"unknown value {given}; {suggest(fault['input'], choices)}"

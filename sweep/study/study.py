@@ -11,7 +11,7 @@ from sweep.study.files import locate, plain, read_toml
 from sweep.study.grid import UNSET, Axis, Choice, Grid, flatten, matches
 from sweep.study.images import image_sets
 from sweep.study.point import Point
-from sweep.study.problems import in_file
+from sweep.study.problems import MISSING, in_file
 from sweep.study.sections import SECTIONS, Sections
 
 TOOL_SECTIONS = ("optimize", "calibrate", "reading")
@@ -33,7 +33,14 @@ class Study:
             self._names = list(document["observers"])
             self._grid = Grid(document.get("grid", {}), len(self._sets) * len(self._names))
             self.axes: list[Axis] = self._grid.axes
-            self._points = self._expand({})
+            try:
+                self._points = self._expand({})
+            except SettingError as error:
+                searched = f"space.{error.key}" in flatten(document.get("optimize", {}))
+                if searched and error.problem == MISSING:
+                    problem = f"{MISSING}, or search for it with `sweep optimize`"
+                    raise SettingError(error.key, problem) from None
+                raise
 
     @property
     def labels(self) -> list[str]:

@@ -38,6 +38,13 @@ WHITE = study()["images"]
             "observers.a.channels.cont: unknown key; did you mean 'count'",
         ),
         ({"signal": {"shape": "gaussian", "amplitude": 1}}, "signal.fwhm_mm: a value is missing"),
+        (
+            {
+                "signal": {"shape": "gaussian", "amplitude": 1},
+                "optimize": {"space": {"signal": {"fwhm_mm": {"from": 1, "to": 2}}}},
+            },
+            "signal.fwhm_mm: a value is missing.*`sweep optimize`",
+        ),
         ({"grid": {"display.contrst": [2]}}, "display.contrst: unknown key"),
         ({"grid": {"dsplay.contrast": [2]}}, "grid.dsplay.contrast: .*did you mean 'display'"),
         ({"grid": {"observers.redaer.slices": [3]}}, "names no observer.*'reader'"),
