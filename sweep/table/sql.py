@@ -5,6 +5,8 @@ mistakes; it is not an audited security boundary.
 """
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import duckdb
 import pyarrow as pa
@@ -29,7 +31,6 @@ def query(
     if len(sql) > MAX_CHARACTERS:
         raise InputError(f"a query is at most {MAX_CHARACTERS:,} characters")
     with duckdb.connect(config=_OFFLINE | ({"memory_limit": memory} if memory else {})) as database:
-        timer = threading.Timer(seconds or 0, database.interrupt)
         try:
             statements = database.extract_statements(sql)
             if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
@@ -42,15 +43,33 @@ def query(
                 "SET enable_external_access = false; SET lock_configuration = true;"
                 "BEGIN TRANSACTION READ ONLY"
             )
-            if seconds:
-                timer.start()
-            return _fetch(database.sql(sql).to_arrow_reader(8192), max_rows)
+            with _time_limit(database, seconds) if seconds else nullcontext():
+                return _fetch(database.sql(sql).to_arrow_reader(8192), max_rows)
         except (duckdb.Error, OSError) as error:
-            if seconds and timer.finished.is_set():
-                raise InputError(f"the query took over {seconds:g} s; narrow it") from None
             raise InputError(f"the query failed: {error}") from None
-        finally:
-            timer.cancel()
+
+
+@contextmanager
+def _time_limit(database: duckdb.DuckDBPyConnection, seconds: float) -> Iterator[None]:
+    ended, late = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        # DuckDB forgets an interrupt that comes between two steps of a query, so repeat it.
+        while not ended.wait(0.05 if late.is_set() else seconds):
+            late.set()
+            database.interrupt()
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    except (duckdb.Error, OSError):
+        if late.is_set():
+            raise InputError(f"the query took over {seconds:g} s; narrow it") from None
+        raise
+    finally:
+        ended.set()
+        watcher.join()
 
 
 class _Stream:

@@ -78,9 +78,13 @@ def test_a_query_cannot_write_or_read_files(finished, statement):
     assert before == {path: path.read_bytes() for path in finished.rglob("*.parquet")}
 
 
-def test_a_query_keeps_to_its_limits(finished):
+@pytest.mark.parametrize("seconds", [1e-9, 0.1], ids=["before it starts", "as it runs"])
+def test_a_query_stops_when_its_time_is_up(finished, seconds):
     with pytest.raises(InputError, match="took over"):
-        sql.query(finished, "SELECT sum(hash(i)) FROM range(1e12::BIGINT) t(i)", seconds=0.1)
+        sql.query(finished, "SELECT sum(hash(i)) FROM range(1e10::BIGINT) t(i)", seconds=seconds)
+
+
+def test_a_query_stops_at_its_limit_of_rows(finished):
     with pytest.raises(InputError, match="add a LIMIT"):
         sql.query(finished, "FROM range(1e12::BIGINT)", max_rows=10)
 
