@@ -124,7 +124,6 @@ def _lines(plot: Any, chart: Lines) -> None:
         plot.add_tools(HoverTool(renderers=pointed, tooltips=tips, visible=False))
     if any(series.name for series in chart.series):
         legend = Legend(
-            items=items,
             title=chart.legend or None,
             border_line_color=None,
             background_fill_alpha=0.7,
@@ -132,6 +131,7 @@ def _lines(plot: Any, chart: Lines) -> None:
             **_font("label_text", 13),
             **_font("title_text", 13),
         )
+        legend.items = items
         inside = chart.diagonal or any(series.filled for series in chart.series)
         plot.add_layout(legend, "center" if inside else "right")
 

@@ -74,7 +74,7 @@ def histograms(snapshot: Snapshot, place: int) -> Lines:
         counts = np.histogram(scores[own], edges)[0]
         steps = np.concatenate([[0], np.repeat(counts, 2), [0]])
         series.append(Series(name, np.repeat(edges, 2), steps, markers=False, filled=True))
-    top = 1.4 * max(float(np.max(one.y)) for one in series)
+    top = 1.4 * max(float(np.asarray(one.y).max()) for one in series)
     return Lines(
         Scale("Score (SDs above its fold's absent mean)"),
         Scale("Cases", limits=(0, top)),

@@ -82,7 +82,7 @@ class Images:
             with blame(self.source.path):
                 part = read(key)
             part = part.reshape(part.shape + (1,) * (len(self.axes) - part.ndim))
-            part = np.expand_dims(part.transpose(order), added)
+            part = np.expand_dims(part.transpose(order), tuple(added))
             return np.ascontiguousarray(part, self.dtype)
 
         with ExitStack() as stack:
