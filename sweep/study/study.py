@@ -36,8 +36,8 @@ class Study:
             try:
                 self._points = self._expand({})
             except SettingError as error:
-                searched = f"space.{error.key}" in flatten(document.get("optimize", {}))
-                if searched and error.problem == MISSING:
+                search = self.sections.get("optimize", {})
+                if error.problem == MISSING and f"space.{error.key}" in flatten(search):
                     problem = f"{MISSING}, or search for it with `sweep optimize`"
                     raise SettingError(error.key, problem) from None
                 raise

@@ -45,6 +45,10 @@ WHITE = study()["images"]
             },
             "signal.fwhm_mm: a value is missing.*`sweep optimize`",
         ),
+        (
+            {"seed": -1, "optimize": {"space": {"a.b": [1], "a": {"b": [2]}}}},
+            "seed: must be a whole number",
+        ),
         ({"grid": {"display.contrst": [2]}}, "display.contrst: unknown key"),
         ({"grid": {"dsplay.contrast": [2]}}, "grid.dsplay.contrast: .*did you mean 'display'"),
         ({"grid": {"observers.redaer.slices": [3]}}, "names no observer.*'reader'"),
